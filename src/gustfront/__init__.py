@@ -1,0 +1,64 @@
+"""Nowcasts of rain, wind and dust from the observation files people have."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gustfront.core.errors import GustfrontError
+
+if TYPE_CHECKING:
+    from gustfront import networks
+    from gustfront.core.observations import as_observations
+    from gustfront.display.maps import plot
+    from gustfront.io.forecast_files import open_forecast
+    from gustfront.io.opening import open, open_archive
+    from gustfront.io.store import ingest
+    from gustfront.io.summary import info
+    from gustfront.models.forecasting import forecast
+    from gustfront.models.registry import load_model
+    from gustfront.simulation.rain import simulate_rain
+    from gustfront.training.trainer import train
+
+__version__ = "0.1.0"
+
+# Each name loads its libraries on first use, so importing gustfront costs next to nothing.
+_HOMES = {
+    "as_observations": "core.observations",
+    "forecast": "models.forecasting",
+    "info": "io.summary",
+    "ingest": "io.store",
+    "load_model": "models.registry",
+    "open": "io.opening",
+    "open_archive": "io.opening",
+    "open_forecast": "io.forecast_files",
+    "plot": "display.maps",
+    "simulate_rain": "simulation.rain",
+    "train": "training.trainer",
+}
+
+__all__ = [
+    "GustfrontError",
+    "as_observations",
+    "forecast",
+    "info",
+    "ingest",
+    "load_model",
+    "networks",
+    "open",
+    "open_archive",
+    "open_forecast",
+    "plot",
+    "simulate_rain",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "networks":
+        return importlib.import_module("gustfront.networks")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gustfront' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gustfront.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

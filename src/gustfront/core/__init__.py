@@ -1,0 +1,1 @@
+"""Quantities, grids, time axes, datasets, archives and windows."""

@@ -1,0 +1,63 @@
+"""Arrays of frames that are decoded only when someone looks at them."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+Field = NDArray[np.float32]
+Loader = Callable[[], Field]
+"""Decodes one frame, `(y, x)`."""
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """Map over the cores; NumPy, OpenCV and zlib all release the interpreter lock."""
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(min(len(items), os.cpu_count() or 1, 8)) as pool:
+        return list(pool.map(work, items))
+
+
+class _Frames(BackendArray):
+    def __init__(self, loaders: Sequence[Loader], shape: tuple[int, int]) -> None:
+        self.loaders = loaders
+        self.shape = (len(loaders), *shape)
+        self.dtype = np.dtype(np.float32)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.OUTER, self._read
+        )
+
+    def _read(self, key: tuple[Any, ...]) -> Field:
+        times, rows, columns = key
+
+        def read(index: int) -> Field:
+            return np.asarray(self.loaders[index]()[rows][..., columns])
+
+        if isinstance(times, int | np.integer):
+            return read(int(times))
+        indices = np.arange(self.shape[0])[times]
+        plane = np.broadcast_to(0, self.shape[1:])[rows][..., columns].shape
+        frames = np.empty((len(indices), *plane), np.float32)
+
+        def fill(slot: int) -> None:
+            frames[slot] = read(indices[slot])
+
+        in_threads(fill, range(len(indices)))
+        return frames
+
+
+def lazy_frames(loaders: Sequence[Loader], shape: tuple[int, int]) -> xr.Variable:
+    """A `(time, y, x)` variable that calls a frame's loader each time that frame is read."""
+    return xr.Variable(("time", "y", "x"), indexing.LazilyIndexedArray(_Frames(loaders, shape)))

@@ -1,0 +1,117 @@
+"""Forecasts: yielded lead by lead, and collected into a dataset or streamed to a file."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError
+from gustfront.core.grid import Grid
+from gustfront.core.observations import field_attributes
+from gustfront.core.quantities import Quantity
+
+FORMAT_VERSION = 1
+MAX_BYTES_IN_MEMORY = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A model's answer for one lead time."""
+
+    field: Field
+    """`(y, x)`, NaN where the model cannot know."""
+    probability: Field | None = None
+    """`(threshold, y, x)`: the chance of reaching each threshold."""
+    members: Field | None = None
+    """`(member, y, x)`."""
+
+
+@dataclass(frozen=True)
+class ForecastStream:
+    """A forecast whose leads are computed as they are taken. It can be consumed once."""
+
+    quantity: Quantity
+    grid: Grid
+    reference_time: np.datetime64
+    lead_times: NDArray[np.timedelta64]
+    thresholds: tuple[float, ...]
+    leads: Iterator[Lead]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    def arrays(self, lead: Lead) -> dict[str, Field]:
+        """A lead's arrays by variable name."""
+        named = {
+            self.quantity.name: lead.field,
+            "probability": lead.probability,
+            "members": lead.members,
+        }
+        return {name: array for name, array in named.items() if array is not None}
+
+    def outline(self) -> tuple[xr.Dataset, "ForecastStream"]:
+        """The dataset with placeholders that take no memory, and the stream that fills them."""
+        first = next(self.leads)
+        attributes = field_attributes(self.quantity, self.grid)
+        chance = {"long_name": f"Probability of {self.quantity.name} >= threshold", "units": "1"}
+        if self.grid.crs:
+            chance["grid_mapping"] = "crs"
+        coords = {
+            "lead_time": xr.Variable(
+                "lead_time",
+                self.lead_times.astype("timedelta64[ns]"),
+                {"standard_name": "forecast_period"},
+            ),
+            "time": xr.Variable(
+                "lead_time",
+                (self.reference_time + self.lead_times).astype("datetime64[ns]"),
+                {"standard_name": "time"},
+            ),
+            "forecast_reference_time": xr.Variable(
+                (),
+                self.reference_time.astype("datetime64[ns]"),
+                {"standard_name": "forecast_reference_time"},
+            ),
+            **self.grid.coords(),
+        }
+        variables = {}
+        for name, array in self.arrays(first).items():
+            outer = {"probability": ["threshold"], "members": ["member"]}.get(name, [])
+            shape = (*array.shape[:-2], len(self.lead_times), *self.grid.shape)
+            variables[name] = xr.Variable(
+                (*outer, "lead_time", "y", "x"),
+                np.broadcast_to(np.float32(np.nan), shape),
+                chance if name == "probability" else attributes,
+            )
+        if first.probability is not None:
+            unit = {"units": self.quantity.unit}
+            coords["threshold"] = xr.Variable("threshold", np.array(self.thresholds), unit)
+        if first.members is not None:
+            numbers = np.arange(len(first.members), dtype=np.int32)
+            coords["member"] = xr.Variable("member", numbers, {"standard_name": "realization"})
+        about = {"Conventions": "CF-1.10", "gustfront_forecast": FORMAT_VERSION, **self.attributes}
+        rest = replace(self, leads=itertools.chain([first], self.leads))
+        return xr.Dataset(variables, coords, about), rest
+
+    def collect(self) -> xr.Dataset:
+        """The whole forecast in memory."""
+        outline, stream = self.outline()
+        size = sum(4 * math.prod(variable.shape) for variable in outline.data_vars.values())
+        if size > MAX_BYTES_IN_MEMORY:
+            raise GustfrontError(
+                f"the forecast would take {size / 2**30:.0f} GB of memory; "
+                "give out= to stream it to a file, or a bbox"
+            )
+        filled = {n: np.empty(v.shape, np.float32) for n, v in outline.data_vars.items()}
+        for index, lead in enumerate(stream.leads):
+            for name, array in self.arrays(lead).items():
+                filled[name][..., index, :, :] = array
+        return outline.copy(data=filled)
+
+
+def is_forecast(data: xr.Dataset) -> bool:
+    return "lead_time" in data.dims and "forecast_reference_time" in data.variables

@@ -1,0 +1,105 @@
+"""Frames: what every reader gives, before they are put in order as observations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core import cf
+from gustfront.core.arrays import Field, Loader
+from gustfront.core.errors import GustfrontError
+from gustfront.core.grid import Grid
+from gustfront.core.quantities import Quantity, is_accumulation, to_physical, unit_factor
+from gustfront.core.times import DurationLike, TimeLike, parse_duration
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user knows and the files do not say."""
+
+    variable: str | None = None
+    """Which variable of a file that holds several."""
+    quantity: str | None = None
+    """Which quantity to read, or which an unlabelled file holds."""
+    unit: str | None = None
+    """The unit of the stored values. It overrides the file's."""
+    period: DurationLike | None = None
+    """The period that rain totals cover. It overrides the file's."""
+    first_time: TimeLike | None = None
+    """The time of the first frame, in the order of file names. It overrides the files'."""
+    interval: DurationLike | None = None
+    """The time between frames, with `first_time`."""
+    time_format: str | None = None
+    """A `strptime` pattern for the file's name less its suffixes, such as "radar_%d%m%y_%H%M"."""
+    crs: str | None = None
+    """The coordinate system of a file that has x and y but names none."""
+
+    def factor(self, quantity: Quantity, unit: str | None, period: np.timedelta64 | None) -> float:
+        """What multiplies a file's values into the quantity's unit."""
+        unit = self.unit or unit
+        if not unit:
+            if self.quantity is None and len(quantity.factors) > 1:
+                raise GustfrontError(f"does not state the unit of {quantity.name}; give --unit")
+            unit = quantity.unit
+        if self.period is not None:
+            period = parse_duration(self.period, "period")
+        return unit_factor(quantity, str(unit), period)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One field at one time, known from its header and not yet decoded."""
+
+    time: np.datetime64 | None
+    grid: Grid
+    quantity: Quantity
+    load: Loader
+    source: str = ""
+    marks: frozenset[str] = frozenset()
+
+
+def frames_of_dataset(
+    data: xr.Dataset,
+    options: ReadOptions,
+    read: Callable[[cf.Layout, int], xr.Variable] | None = None,
+) -> list[Frame]:
+    """The frames of a CF dataset, packed or not. `read` fetches one after the file is closed."""
+    name, quantity = cf.pick_variable(data, options.variable, options.quantity, options.unit)
+    variable = data.variables[name]
+    layout = cf.read_layout(data, name, options.crs)
+    count = 1 if layout.along is None else variable.sizes[layout.along]
+    times, bounds = (None, None) if options.first_time is not None else cf.read_times(data, name)
+    unit = variable.attrs.get("units")
+    periods = [None] * count
+    if is_accumulation(quantity, str(options.unit or unit)):
+        periods = [cf.stated_period(variable.attrs)] * count  # type: ignore[list-item]
+        if bounds is not None:  # a total is only known once its period has ended
+            times, periods = bounds[:, 1], list(bounds[:, 1] - bounds[:, 0])
+    factors = {period: options.factor(quantity, unit, period) for period in set(periods)}
+    read = read or partial(_read_held, variable)
+    return [
+        Frame(
+            None if times is None else times[index],
+            layout.grid,
+            quantity,
+            partial(_decode, read, layout, index, quantity, factors[periods[index]]),
+            marks=cf.read_marks(data.attrs),
+        )
+        for index in range(count)
+    ]
+
+
+def _read_held(variable: xr.Variable, layout: cf.Layout, index: int) -> xr.Variable:
+    return layout.frame(variable, index)
+
+
+def _decode(
+    read: Callable[[cf.Layout, int], xr.Variable],
+    layout: cf.Layout,
+    index: int,
+    quantity: Quantity,
+    factor: float,
+) -> Field:
+    return to_physical(layout.orient(cf.unpack(read(layout, index))), quantity, factor)

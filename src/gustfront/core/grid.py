@@ -1,0 +1,264 @@
+"""Regular, north-up grids and where they lie on the Earth."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyproj
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from gustfront.core.errors import GustfrontError
+
+Box = tuple[float, float, float, float]
+"""West, south, east, north."""
+
+MAX_PIXELS = 250_000_000
+"""Ten times the MRMS grid. A small file can declare any size, so this is checked before decoding."""
+
+METRES_PER_DEGREE = 111_195.0
+
+
+@functools.lru_cache(maxsize=64)
+def crs_from(text: str) -> pyproj.CRS:
+    """A coordinate system from WKT, a PROJ string or an EPSG code."""
+    try:
+        return pyproj.CRS(text)
+    except pyproj.exceptions.CRSError:
+        raise GustfrontError(f"unknown coordinate system {text[:80]!r}") from None
+
+
+def crs_from_cf(attributes: Mapping[str, Any]) -> str:
+    """The text that defines a CF grid mapping."""
+    for key in ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "proj4string"):
+        if key in attributes:
+            return str(attributes[key])
+    plain = ((k, tuple(v) if np.ndim(v) else v) for k, v in attributes.items())
+    return _wkt_from_cf(tuple(plain))
+
+
+@functools.lru_cache(maxsize=64)
+def _wkt_from_cf(attributes: tuple[tuple[str, Any], ...]) -> str:
+    try:
+        return pyproj.CRS.from_cf(dict(attributes)).to_wkt()
+    except (pyproj.exceptions.CRSError, KeyError) as error:
+        raise GustfrontError(f"incomplete grid mapping ({error}); give it with --crs") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _cf_of(crs: str) -> dict[str, Any]:
+    attributes = crs_from(crs).to_cf()
+    if attributes.get("grid_mapping_name") == "polar_stereographic":
+        # CF requires the pole, which pyproj leaves out when there is a standard parallel.
+        pole = math.copysign(90.0, attributes.get("standard_parallel", 90.0))
+        attributes.setdefault("latitude_of_projection_origin", pole)
+    return attributes
+
+
+@functools.lru_cache(maxsize=64)
+def transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(crs_from(source), crs_from(target), always_xy=True)
+
+
+@functools.lru_cache(maxsize=64)
+def to_lonlat(crs: str) -> pyproj.Transformer:
+    system = crs_from(crs)
+    earth = system.source_crs if system.is_derived else system.geodetic_crs
+    return pyproj.Transformer.from_crs(system, earth, always_xy=True)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Row 0 is north and column 0 is west."""
+
+    shape: tuple[int, int]
+    west: float
+    """x of the first column's centre."""
+    north: float
+    """y of the first row's centre."""
+    dx: float
+    dy: float
+    """Positive, although y descends."""
+    crs: str | None = None
+    unit: str = "m"
+    """"m", "degrees", or "1" where the pixel size is unknown."""
+
+    def __post_init__(self) -> None:
+        rows, columns = self.shape
+        if rows < 2 or columns < 2:
+            raise GustfrontError(f"a {rows} x {columns} grid is too small; it needs 2 x 2 pixels")
+        if rows * columns > MAX_PIXELS or max(self.shape) > 32_000:
+            raise GustfrontError(
+                f"a {rows} x {columns} grid is past the limit of "
+                f"{MAX_PIXELS:,} pixels and 32,000 a side"
+            )
+        if not (self.dx > 0 and self.dy > 0 and math.isfinite(self.west + self.north)):
+            raise GustfrontError("the grid's position or pixel size is not valid")
+
+    @classmethod
+    def from_corner(
+        cls, shape: tuple[int, int], left: float, top: float, dx: float, dy: float, crs: str | None
+    ) -> "Grid":
+        """From the outer corner of the north-west pixel, in the units of `crs`."""
+        unit = "1" if crs is None else "degrees" if crs_from(crs).is_geographic else "m"
+        return cls(shape, left + dx / 2, top - dy / 2, dx, dy, crs, unit)
+
+    @classmethod
+    def from_centres(cls, x: ArrayLike, y: ArrayLike, crs: str | None, unit: str) -> "Grid":
+        """From evenly spaced coordinates that run either way."""
+        xs, ys = np.asarray(x, np.float64), np.asarray(y, np.float64)
+        dx, dy = _spacing(xs, "x"), _spacing(ys, "y")
+        return cls((len(ys), len(xs)), float(xs.min()), float(ys.max()), dx, dy, crs, unit)
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> "Grid":
+        """The grid of observations or of a forecast."""
+        crs = crs_from_cf(data["crs"].attrs) if "crs" in data.variables else None
+        unit = str(data["x"].attrs.get("units", "1")).removesuffix("_east")
+        return cls.from_centres(data["x"].values, data["y"].values, crs, unit)
+
+    @property
+    def x(self) -> NDArray[np.float64]:
+        return self.west + self.dx * np.arange(self.shape[1], dtype=np.float64)
+
+    @property
+    def y(self) -> NDArray[np.float64]:
+        return self.north - self.dy * np.arange(self.shape[0], dtype=np.float64)
+
+    @property
+    def bounds(self) -> Box:
+        """Outer edges, in the grid's own coordinates."""
+        left, top = self.west - self.dx / 2, self.north + self.dy / 2
+        return left, top - self.dy * self.shape[0], left + self.dx * self.shape[1], top
+
+    @property
+    def spacing(self) -> tuple[float, float] | None:
+        """Height and width in metres of a pixel in the middle of the grid."""
+        if self.unit == "degrees":
+            shrink = math.cos(math.radians(self.north - self.dy * (self.shape[0] - 1) / 2))
+            return self.dy * METRES_PER_DEGREE, self.dx * METRES_PER_DEGREE * shrink
+        if self.unit != "m":
+            return None
+        metres = crs_from(self.crs).axis_info[0].unit_conversion_factor if self.crs else 1.0
+        return self.dy * metres, self.dx * metres
+
+    @property
+    def resolution(self) -> float | None:
+        """Side in metres of a square as large as one pixel."""
+        spacing = self.spacing
+        return math.sqrt(spacing[0] * spacing[1]) if spacing else None
+
+    def coords(self) -> dict[str, xr.Variable]:
+        """CF coordinates `y` and `x`, and `crs` where there is one."""
+        x: dict[str, str] = {"axis": "X", "units": self.unit}
+        y: dict[str, str] = {"axis": "Y", "units": self.unit}
+        if self.unit == "degrees" and not (self.crs and crs_from(self.crs).is_derived):
+            x |= {"standard_name": "longitude", "units": "degrees_east"}
+            y |= {"standard_name": "latitude", "units": "degrees_north"}
+        elif self.unit == "degrees":
+            x["standard_name"], y["standard_name"] = "grid_longitude", "grid_latitude"
+        elif self.unit == "m":
+            x["standard_name"] = "projection_x_coordinate"
+            y["standard_name"] = "projection_y_coordinate"
+        coords = {"y": xr.Variable("y", self.y, y), "x": xr.Variable("x", self.x, x)}
+        if self.crs:
+            coords["crs"] = xr.Variable((), np.int32(0), dict(_cf_of(self.crs)))
+        return coords
+
+    def lonlat(self, x: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+        """Longitude (-180 to 180) and latitude of points in the grid's coordinates."""
+        if self.crs is None:
+            raise GustfrontError("the grid has no georeference; give one with --crs")
+        lon, lat = to_lonlat(self.crs).transform(x, y)
+        return (lon + 180) % 360 - 180, lat
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both put every pixel in the same place, to a twentieth of a pixel."""
+        if self == other:
+            return True
+        if (self.shape, self.unit, bool(self.crs)) != (other.shape, other.unit, bool(other.crs)):
+            return False
+        x, y = self.x[[0, -1, 0, -1]], self.y[[0, 0, -1, -1]]
+        if self.crs and other.crs and self.crs != other.crs:
+            x, y = transformer(self.crs, other.crs).transform(x, y)
+        east, north = x - other.x[[0, -1, 0, -1]], y - other.y[[0, 0, -1, -1]]
+        if self.unit == "degrees":
+            east = (east + 180) % 360 - 180
+        return bool(np.all(abs(east) <= self.dx / 20) and np.all(abs(north) <= self.dy / 20))
+
+    def crop(self, rows: slice, columns: slice) -> "Grid":
+        y, x = self.y[rows], self.x[columns]
+        return replace(self, shape=(len(y), len(x)), west=float(x[0]), north=float(y[0]))
+
+    def with_pixels(self, dy: float, dx: float) -> "Grid":
+        """Pixels of another size, from the same corner, covering at least the same area."""
+        left, bottom, right, top = self.bounds
+        shape = math.ceil((top - bottom) / dy - 0.01), math.ceil((right - left) / dx - 0.01)
+        return replace(self, shape=shape, west=left + dx / 2, north=top - dy / 2, dx=dx, dy=dy)
+
+    def select(self, bbox: Sequence[float]) -> tuple[slice, slice]:
+        """Rows and columns that cover a box in lon/lat, or in x/y if there is no georeference."""
+        west, south, east, north = self._project(bbox)
+        rows = np.flatnonzero((self.y >= south) & (self.y <= north))
+        columns = np.flatnonzero((self.x >= west) & (self.x <= east))
+        if len(rows) < 2 or len(columns) < 2:
+            covered = ", ".join(f"{edge:.6g}" for edge in self.footprint or self.bounds)
+            raise GustfrontError(
+                f"the box {tuple(bbox)} misses the grid or holds under 2 x 2 pixels; "
+                f"the grid's west, south, east, north are {covered}"
+            )
+        return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+    @property
+    def footprint(self) -> Box | None:
+        """The lon/lat box around the grid. East is under west across the date line."""
+        if self.crs is None:
+            return None
+        west, south, east, north = to_lonlat(self.crs).transform_bounds(*self.bounds)
+        if east - west >= 360 - 1e-6:
+            return -180.0, south, 180.0, north
+        return (west + 180) % 360 - 180, south, 180 - (180 - east) % 360, north
+
+    def describe(self) -> str:
+        size = f"{self.shape[0]} x {self.shape[1]}"
+        if self.unit == "1":
+            return f"{size}, pixel size unknown"
+        pixel = f"{self.dx:.4g} degrees" if self.unit == "degrees" else f"{self.dx / 1000:.4g} km"
+        if self.crs is None:
+            return f"{size} at {pixel}, no georeference"
+        return f"{size} at {pixel}, {_cf_of(self.crs).get('grid_mapping_name', 'projected')}"
+
+    def _project(self, bbox: Sequence[float]) -> Box:
+        if len(bbox) != 4 or not np.isfinite(bbox).all() or bbox[1] >= bbox[3]:
+            raise GustfrontError(f"the box {tuple(bbox)} is not west, south, east, north")
+        west, south, east, north = bbox
+        if self.crs is None:
+            return west, south, east, north
+        width = east - west if east > west else (east - west) % 360
+        if width > 180 and east < west:
+            raise GustfrontError(f"the box {tuple(bbox)} has its west and east swapped")
+        if self.unit == "degrees" and not crs_from(self.crs).is_derived:
+            # Take the turn of the globe on which the box lies nearest the grid.
+            middle = self.west + self.dx * self.shape[1] / 2
+            west += 360 * round((middle - west - width / 2) / 360)
+            return west, south, west + width, north
+        lon, lat = np.meshgrid(np.linspace(west, west + width, 65), np.linspace(south, north, 65))
+        x, y = to_lonlat(self.crs).transform(lon, lat, direction="INVERSE")
+        seen = np.isfinite(x) & np.isfinite(y)
+        if not seen.any():
+            return math.inf, math.inf, math.inf, math.inf
+        return x[seen].min(), y[seen].min(), x[seen].max(), y[seen].max()
+
+
+def _spacing(centres: NDArray[np.float64], axis: str) -> float:
+    if len(centres) < 2:
+        return 1.0  # the grid then refuses its shape
+    even = np.linspace(centres[0], centres[-1], len(centres))
+    spacing = float(abs(centres[-1] - centres[0]) / (len(centres) - 1))
+    # Coordinates are often float32, or rounded to a few decimals.
+    if not np.abs(centres - even).max() <= 0.1 * spacing:
+        raise GustfrontError(f"the {axis} axis is not evenly spaced; regrid to a regular grid")
+    return spacing

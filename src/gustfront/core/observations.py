@@ -1,0 +1,285 @@
+"""Observations: `(time, y, x)` float32 in physical units, north up, NaN where unobserved."""
+
+import filecmp
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from gustfront.core.arrays import Field, lazy_frames
+from gustfront.core.cf import NOMINAL_TIME, read_marks
+from gustfront.core.errors import GustfrontError
+from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
+from gustfront.core.grid import Grid
+from gustfront.core.quantities import (
+    MARSHALL_PALMER,
+    QUANTITIES,
+    Quantity,
+    get_quantity,
+    rain_from_reflectivity,
+    reflectivity_from_rain,
+)
+from gustfront.core.times import (
+    DurationLike,
+    TimeLike,
+    Times,
+    format_time,
+    infer_step,
+    parse_duration,
+    parse_time,
+    to_seconds,
+)
+
+_NOMINAL_START = np.datetime64("2000-01-01T00:00:00")
+
+
+def as_observations(
+    data: xr.Dataset | xr.DataArray | ArrayLike,
+    *,
+    quantity: str | None = None,
+    step: DurationLike | None = None,
+    first_time: TimeLike | None = None,
+    unit: str | None = None,
+    period: DurationLike | None = None,
+    variable: str | None = None,
+    resolution: float | None = None,
+    crs: str | None = None,
+) -> xr.Dataset:
+    """Observations from a CF dataset, or from a `(time, y, x)` array whose row 0 is north.
+
+    A plain array needs `quantity` and `step`, and may give its pixel size in metres as
+    `resolution`. Without `first_time` its times are nominal. Masked values become NaN.
+    """
+    if isinstance(data, xr.DataArray):
+        data = data.to_dataset(name=data.name or "values")
+    elif not isinstance(data, xr.Dataset):
+        data = _wrap_array(data, resolution)
+        period = period if period is not None else step
+    options = ReadOptions(variable, quantity, unit, period, first_time, step, crs=crs)
+    frames = frames_of_dataset(data, options)
+    if frames and frames[0].time is None:
+        if step is None and (len(frames) > 1 or first_time is None):
+            raise GustfrontError("the data has no times; give step, and first_time if it is known")
+        frames = space_evenly(frames, first_time, step)
+    observations = assemble(frames)
+    if step is not None:
+        observations.attrs["step_seconds"] = parse_duration(step, "step").astype(int)
+    observations.encoding = {"sources": sources_of(data)}
+    return convert(observations, quantity) if quantity else observations
+
+
+def _wrap_array(array: ArrayLike, resolution: float | None) -> xr.Dataset:
+    try:
+        values = np.ma.filled(np.ma.asarray(array, dtype=np.float32), np.nan)
+    except (TypeError, ValueError):
+        raise GustfrontError(
+            f"expected an array of numbers or an xarray dataset, not {type(array).__name__}; "
+            "files are read by gustfront.open"
+        ) from None
+    if values.ndim != 3:
+        raise GustfrontError(f"the array has shape {values.shape}; it must be (time, y, x)")
+    coords = {}
+    if resolution is not None:
+        rows, columns = values.shape[1:]
+        top = (rows - 0.5) * resolution
+        coords = Grid((rows, columns), resolution / 2, top, resolution, resolution).coords()
+    return xr.Dataset({"values": (("time", "y", "x"), values)}, coords)
+
+
+def space_evenly(
+    frames: Sequence[Frame], first_time: TimeLike | None, step: DurationLike | None
+) -> list[Frame]:
+    """Give frames times in the order they come; nominal ones where the start is unknown."""
+    if step is None and len(frames) > 1:
+        raise GustfrontError("several frames need the time between them; give --interval")
+    start = _NOMINAL_START if first_time is None else parse_time(first_time, "first time")
+    interval = np.timedelta64(0, "s") if step is None else parse_duration(step, "step")
+    marks = {NOMINAL_TIME} if first_time is None else set()
+    return [
+        replace(frame, time=start + index * interval, marks=frame.marks | marks)
+        for index, frame in enumerate(frames)
+    ]
+
+
+def assemble(frames: Sequence[Frame]) -> xr.Dataset:
+    """Lazy observations from frames in any order. Exact duplicates are dropped."""
+    if not frames:
+        raise GustfrontError("there are no frames")
+    first = frames[0]
+    for frame in {(frame.grid, frame.quantity.name): frame for frame in frames}.values():
+        if frame.quantity is not first.quantity:
+            raise GustfrontError(
+                f"mixed quantities: {first.source} holds {first.quantity.name} but "
+                f"{frame.source} holds {frame.quantity.name}; give the files of one"
+            )
+        if not frame.grid.matches(first.grid):
+            raise GustfrontError(
+                f"mixed grids: {frame.source} ({frame.grid.describe()}) does not line up with "
+                f"{first.source} ({first.grid.describe()}); give the files of one grid"
+            )
+    sources = sorted({frame.source for frame in frames} - {""})
+    frames = in_time_order(frames)
+    values = lazy_frames([frame.load for frame in frames], first.grid.shape)
+    times = np.array([frame.time for frame in frames])
+    marks = {mark: "true" for frame in frames for mark in sorted(frame.marks)}
+    observations = make_observations(first.quantity, values, times, first.grid, marks)
+    observations.encoding["sources"] = sources
+    return observations
+
+
+def in_time_order(frames: Sequence[Frame]) -> list[Frame]:
+    """One frame for each time, ascending. Two that differ at one time are an error."""
+    kept: dict[Any, Frame] = {}
+    for frame in frames:
+        twin = kept.setdefault(frame.time, frame)
+        if twin is not frame and not _same_content(twin, frame):
+            assert frame.time is not None
+            where = " and ".join(dict.fromkeys(filter(None, (twin.source, frame.source))))
+            raise GustfrontError(
+                f"conflicting duplicates: two different frames for {format_time(frame.time)} "
+                f"in {where or 'the data'}; remove one"
+            )
+    return [kept[time] for time in sorted(kept)]
+
+
+def _same_content(a: Frame, b: Frame) -> bool:
+    # Comparing the files first spares decoding a whole folder that was copied twice.
+    if a.source != b.source and filecmp.cmp(a.source, b.source, shallow=False):
+        return True
+    return np.array_equal(a.load(), b.load(), equal_nan=True)
+
+
+def field_attributes(quantity: Quantity, grid: Grid) -> dict[str, str]:
+    attributes = {"long_name": quantity.label, "units": quantity.unit}
+    if quantity.standard_name:
+        attributes["standard_name"] = quantity.standard_name
+    if grid.crs:
+        attributes["grid_mapping"] = "crs"
+    return attributes
+
+
+def make_observations(
+    quantity: Quantity, values: xr.Variable, times: Times, grid: Grid, attributes: dict[str, Any]
+) -> xr.Dataset:
+    values.attrs = field_attributes(quantity, grid)
+    time = xr.Variable("time", times.astype("datetime64[ns]"), {"standard_name": "time"})
+    return xr.Dataset(
+        {quantity.name: values},
+        {"time": time, **grid.coords()},
+        {"Conventions": "CF-1.10", **attributes},
+    )
+
+
+def checked(data: xr.Dataset | xr.DataArray, quantity: str | None = None) -> xr.Dataset:
+    """`data` itself if it has the form of observations, else converted to it."""
+    if isinstance(data, xr.Dataset) and _conforms(data):
+        return data
+    if not isinstance(data, xr.Dataset | xr.DataArray):
+        raise GustfrontError(
+            f"expected observations, not {type(data).__name__}; "
+            "use gustfront.open for files or gustfront.as_observations for arrays"
+        )
+    return as_observations(data, quantity=quantity)
+
+
+def _conforms(data: xr.Dataset) -> bool:
+    if len(data.data_vars) != 1 or not {"time", "y", "x"} <= set(data.coords):
+        return False
+    ((name, array),) = data.data_vars.items()
+    return (
+        name in QUANTITIES
+        and array.attrs.get("units") == QUANTITIES[str(name)].unit
+        and (array.dims, array.dtype) == (("time", "y", "x"), np.float32)
+        and data["time"].dtype.kind == "M"
+        and data["x"].attrs.get("units") in ("m", "degrees", "degrees_east", "1")
+        and ("crs" in data.coords or data["x"].attrs["units"] in ("m", "1"))
+        and array.size > 0
+        and all((np.diff(axis) > 0).all() for axis in (data["time"], data["x"], -data["y"]))
+    )
+
+
+def quantity_of(data: xr.Dataset) -> Quantity:
+    """The quantity that observations or a forecast hold."""
+    for name in data.data_vars:
+        if name in QUANTITIES:
+            return QUANTITIES[str(name)]
+    raise GustfrontError(f"the dataset holds none of {', '.join(QUANTITIES)}")
+
+
+def times_of(observations: xr.Dataset) -> Times:
+    return to_seconds(observations["time"].values)
+
+
+def step_of(observations: xr.Dataset) -> np.timedelta64 | None:
+    """The cadence. It is read off the times, which stay true when users slice the dataset."""
+    step = infer_step(times_of(observations))
+    if step is None and "step_seconds" in observations.attrs:
+        return np.timedelta64(int(observations.attrs["step_seconds"]), "s")
+    return step
+
+
+def has_nominal_time(data: xr.Dataset) -> bool:
+    return NOMINAL_TIME in read_marks(data.attrs)
+
+
+def marks_of(data: xr.Dataset) -> dict[str, str]:
+    """The attributes that anything made from `data` must carry on."""
+    return dict.fromkeys(sorted(read_marks(data.attrs)), "true")
+
+
+def sources_of(data: xr.Dataset) -> list[str]:
+    """The files and stores behind a dataset, which no output may replace."""
+    opened_by_xarray = [data.encoding["source"]] if "source" in data.encoding else []
+    return [*data.encoding.get("sources", ()), *opened_by_xarray]
+
+
+def map_frames(
+    observations: xr.Dataset,
+    change: Callable[[Field], Field],
+    *,
+    grid: Grid | None = None,
+    quantity: Quantity | None = None,
+) -> xr.Dataset:
+    """Observations whose frames pass through `change` as they are read."""
+    held = quantity_of(observations)
+    grid = grid or Grid.of(observations)
+    variable = observations.variables[held.name]
+    loaders = [partial(_changed, change, variable, index) for index in range(len(variable))]
+    values = lazy_frames(loaders, grid.shape)
+    result = make_observations(
+        quantity or held, values, times_of(observations), grid, observations.attrs
+    )
+    result.encoding = dict(observations.encoding)
+    return result
+
+
+def _changed(change: Callable[[Field], Field], variable: xr.Variable, index: int) -> Field:
+    return change(variable[index].values)
+
+
+def convert(
+    observations: xr.Dataset, quantity: str, zr: tuple[float, float] = MARSHALL_PALMER
+) -> xr.Dataset:
+    """Observations as `quantity`. Rain rate and reflectivity convert by Z = a R^b."""
+    held, wanted = quantity_of(observations), get_quantity(quantity)
+    if held is wanted:
+        return observations
+    rule = {
+        ("reflectivity", "rain_rate"): rain_from_reflectivity,
+        ("rain_rate", "reflectivity"): reflectivity_from_rain,
+    }.get((held.name, wanted.name))
+    if rule is None:
+        raise GustfrontError(f"the input holds {held.name}, which does not give {wanted.name}")
+    if len(zr) != 2 or not min(zr) > 0:
+        raise GustfrontError(f"zr must be two positive numbers, a and b of Z = a R^b, not {zr}")
+    return map_frames(observations, partial(rule, zr=zr), quantity=wanted)
+
+
+def default_target(observations: xr.Dataset) -> str:
+    """What to forecast when nobody says: people with a radar want rain, not reflectivity."""
+    held = quantity_of(observations).name
+    return "rain_rate" if held == "reflectivity" else held
