@@ -1,0 +1,84 @@
+"""From what the user typed to files: folders, globs, stores, and times in file names."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from gustfront.core.errors import GustfrontError
+from gustfront.io.atomic import PathLike
+from gustfront.io.readers import is_zarr
+
+Inputs = PathLike | Iterable[PathLike]
+
+_DATA_SUFFIXES = {".nc", ".nc4", ".h5", ".hf5", ".hdf", ".hdf5", ".grib2", ".grb2", ".tif", ".tiff"}
+_UNFINISHED_SUFFIXES = {".part", ".partial", ".tmp", ".crdownload", ".filepart"}
+_STAMP = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)[-_.T ]?(\d\d)[-_.:h]?(\d\d)(?:[-:]?(\d\d))?(?!\d)"
+)
+
+
+def find_files(inputs: Inputs) -> dict[Path, bool]:
+    """Files and stores, each with whether it was named outright or only swept up."""
+    found: dict[Path, bool] = {}
+    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        if not isinstance(given, str | os.PathLike) or given == "":
+            raise GustfrontError(f"expected a file, folder or glob, not {given!r:.60}")
+        path = Path(given).expanduser().absolute()
+        matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        ordered = sorted(matches, key=_natural)
+        if not ordered:
+            raise GustfrontError(f"{given}: no such file or folder")
+        for file in (file for match in ordered for file in _walk(match, set())):
+            found[file] = found.get(file, False) or file == path
+    return found
+
+
+def _walk(path: Path, visited: set[Path]) -> Iterator[Path]:
+    if not path.is_dir() or is_zarr(path):
+        yield path
+    elif path.resolve() not in visited:  # links can make loops
+        visited.add(path.resolve())
+        for entry in sorted(path.iterdir(), key=_natural):
+            passing = entry.name.startswith(".") or entry.suffix.lower() in _UNFINISHED_SUFFIXES
+            if not passing and (entry.is_file() or entry.is_dir()):
+                yield from _walk(entry, visited)
+
+
+def _natural(path: Path) -> list[str | int]:
+    """Sorts frame2 before frame10."""
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def looks_like_data(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _DATA_SUFFIXES
+
+
+def time_in_name(path: Path, pattern: str | None = None) -> np.datetime64 | None:
+    """The time by a `strptime` pattern, or else the one year-first stamp in the name."""
+    stem = re.sub(r"(\.[A-Za-z]\w*)+$", "", path.name)
+    if pattern is not None:
+        try:
+            time = datetime.strptime(
+                path.name if pattern.endswith(path.suffix or "/") else stem, pattern
+            )
+        except (ValueError, re.error):
+            raise GustfrontError(
+                f"{path}: its name does not fit the time format {pattern!r}"
+            ) from None
+        return np.datetime64(
+            time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time, "s"
+        )
+    stamps = {(found[0], *found[2:]) for found in _STAMP.findall(stem)}
+    if len(stamps) != 1:
+        return None
+    year, month, day, hour, minute, second = stamps.pop()
+    try:
+        return np.datetime64(f"{year}-{month}-{day}T{hour}:{minute}:{second or '00'}")
+    except ValueError:
+        return None

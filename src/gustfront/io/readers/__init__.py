@@ -1,0 +1,77 @@
+"""One reader per format.
+
+A reader is a module with `scan(path, options)`. It reads headers only and returns the file's
+frames, or None if the file turns out to be of another format that starts with the same bytes.
+"""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from gustfront.core.arrays import Field, Loader
+from gustfront.core.errors import GustfrontError
+from gustfront.core.frames import Frame, ReadOptions
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+
+# Module name and first bytes. A reader's libraries load when its first file turns up.
+READERS = {
+    "knmi": (_HDF5,),
+    "odim": (_HDF5,),
+    "netcdf": (_HDF5, b"CDF\x01", b"CDF\x02", b"CDF\x05"),
+    "mrms": (b"GRIB", b"\x1f\x8b"),
+    "geotiff": (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"),
+}
+
+
+class NotObservations(GustfrontError):
+    """A sound file that holds something else. In a folder it is passed over."""
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in (".zgroup", "zarr.json"))
+
+
+def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
+    """The frames of a file or Zarr store; None if it is in no format that we read."""
+    with blaming(path):
+        if path.is_dir():
+            names = ["netcdf"]
+        else:
+            with path.open("rb") as file:
+                head = file.read(8)
+            names = [name for name, starts in READERS.items() if head.startswith(starts)]
+        for name in names:
+            frames = importlib.import_module(f"{__name__}.{name}").scan(path, options)
+            if frames is not None:
+                return [
+                    replace(frame, source=str(path), load=partial(_load, path, frame.load))
+                    for frame in frames
+                ]
+    return None
+
+
+def _load(path: Path, load: Loader) -> Field:
+    with blaming(path):
+        return load()
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong. Every library has its own errors for bad bytes."""
+    try:
+        yield
+    except GustfrontError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise GustfrontError(f"{path}: {error.strerror or error}") from error
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error.__cause__ or error).replace(str(path), "").split())[:120]
+        raise GustfrontError(
+            f"{path}: is truncated or damaged ({detail}); fetch it again or remove it"
+        ) from error

@@ -1,0 +1,55 @@
+"""What the radar formats share: values stored as codes, and HDF5 attributes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError
+from gustfront.core.quantities import Quantity, to_physical
+
+
+@dataclass(frozen=True)
+class Coding:
+    """value = (gain x code + offset) x factor, but for the codes with a meaning of their own."""
+
+    quantity: Quantity
+    factor: float
+    gain: float = 1.0
+    offset: float = 0.0
+    unobserved: tuple[float, ...] = ()
+    nothing: tuple[float, ...] = ()
+
+    def decode(self, codes: np.ndarray) -> Field:
+        if codes.dtype.kind == "u" and codes.dtype.itemsize <= 2:
+            # Decoding every possible code once, in double precision, is exact and fast.
+            return self._decode(np.arange(256**codes.dtype.itemsize))[codes]
+        return self._decode(codes)
+
+    def _decode(self, codes: np.ndarray) -> Field:
+        plain = (self.gain, self.offset) == (1, 0)
+        values = codes if plain else codes * np.float64(self.gain) + self.offset
+        field = to_physical(values, self.quantity, self.factor)
+        for code in self.nothing:
+            field[codes == code] = self.quantity.nothing
+        for code in self.unobserved:
+            field[codes == code] = np.nan
+        return field
+
+
+def attribute(node: Any, name: str) -> Any:
+    """An HDF5 attribute as a plain value: writers differ on scalars, arrays and bytes."""
+    if name not in node.attrs:
+        raise GustfrontError(f"lacks the attribute {node.name}/{name}")
+    value = np.asarray(node.attrs[name]).ravel()
+    plain = value.item() if value.size == 1 else value
+    return plain.decode("latin-1").strip("\x00 ") if isinstance(plain, bytes) else plain
+
+
+def load_hdf5(path: Path, dataset: str, coding: Coding) -> Field:
+    with h5py.File(path, "r", locking=False) as file:
+        codes = file[dataset][()]
+    return coding.decode(codes)

@@ -1,0 +1,90 @@
+"""GeoTIFF: one frame, or a frame in each band."""
+
+import re
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError
+from gustfront.core.frames import Frame, ReadOptions
+from gustfront.core.grid import Grid
+from gustfront.core.quantities import resolve_quantity
+from gustfront.core.times import parse_time
+from gustfront.io.readers import NotObservations
+from gustfront.io.readers.coding import Coding
+
+# Not TIFFTAG_DATETIME, which is when the file was written.
+_TIME_TAGS = ("observation time", "valid_time", "time", "timestamp", "datetime")
+
+
+def scan(path: Path, options: ReadOptions) -> list[Frame]:
+    with _open(path) as raster:
+        if rasterio.enums.ColorInterp.red in raster.colorinterp:
+            raise NotObservations("is a colour picture, not a field of values")
+        grid, flip = _grid(raster, options.crs)
+        frames = []
+        for index, band in enumerate(raster.indexes):
+            tags = _tags({**raster.tags(), **raster.tags(band)})
+            unit = raster.units[index] or tags.get("units") or tags.get("unit")
+            labels = [tags.get(key) for key in ("quantity", "standard_name", "long_name")]
+            named = [label for label in (*labels, raster.descriptions[index]) if label]
+            quantity = resolve_quantity(named, options.unit or unit, options.quantity)
+            nodata = tags.get("nodata", raster.nodatavals[index])
+            coding = Coding(
+                quantity,
+                options.factor(quantity, unit, None),
+                float(tags.get("gain", raster.scales[index])),
+                float(tags.get("offset", raster.offsets[index])),
+                unobserved=() if nodata is None else (float(nodata),),
+                nothing=(float(tags["undetect"]),) if "undetect" in tags else (),
+            )
+            stamp = next((tags[key] for key in _TIME_TAGS if key in tags), None)
+            time = parse_time(stamp, "its time") if stamp and options.first_time is None else None
+            frames.append(Frame(time, grid, quantity, partial(_load, path, band, coding, flip)))
+        return frames
+
+
+def _open(path: Path) -> Any:
+    # Looking for side files lists the whole folder, once for every file in it.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        return rasterio.open(path, driver="GTiff")
+
+
+def _tags(raw: dict[str, str]) -> dict[str, str]:
+    """Tags by lower-case name, with those that FMI nests as XML in GDAL_METADATA."""
+    tags = {key.lower(): value for key, value in raw.items()}
+    items = re.findall(r'<Item name="([^"]*)"([^<>]*)>([^<]*)<', raw.get("GDAL_METADATA", ""))
+    for name, others, value in items:
+        tags[name.lower()] = value.strip()
+        if name.lower() == "quantity" and (unit := re.search(r'unit="([^"]*)"', others)):
+            tags["unit"] = unit[1]
+    return tags
+
+
+def _grid(raster: Any, given_crs: str | None) -> tuple[Grid, bool]:
+    """The grid, and whether the file's rows run from the south."""
+    transform, shape = raster.transform, raster.shape
+    if transform.is_identity:
+        return Grid.from_corner(shape, 0, shape[0], 1, 1, None), False
+    if transform.b or transform.d or transform.a < 0:
+        raise GustfrontError("its grid is rotated or mirrored; straighten it with gdalwarp")
+    crs = raster.crs.to_wkt(version="WKT2_2019") if raster.crs else given_crs
+    top = max(transform.f, transform.f + transform.e * shape[0])
+    return Grid.from_corner(
+        shape, transform.c, top, transform.a, abs(transform.e), crs
+    ), transform.e > 0
+
+
+def _load(path: Path, band: int, coding: Coding, flip: bool) -> Field:
+    with _open(path) as raster:
+        codes = raster.read(band)
+        field = coding.decode(codes)
+        if rasterio.enums.MaskFlags.per_dataset in raster.mask_flag_enums[band - 1]:
+            field[raster.read_masks(band) == 0] = np.nan
+    return np.ascontiguousarray(field[::-1]) if flip else field

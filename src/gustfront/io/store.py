@@ -1,0 +1,185 @@
+"""`ingest`: observations of any format into one Zarr store that can grow."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.frames import ReadOptions, frames_of_dataset
+from gustfront.core.grid import Grid
+from gustfront.core.observations import (
+    assemble,
+    checked,
+    convert,
+    marks_of,
+    quantity_of,
+    sources_of,
+    times_of,
+)
+from gustfront.core.progress import track
+from gustfront.core.times import DurationLike, format_duration, format_time, parse_duration
+from gustfront.io import opening
+from gustfront.io.atomic import PathLike, atomic_output, exclusive, refuse_to_overwrite, reporting
+from gustfront.io.paths import Inputs, find_files
+from gustfront.io.readers import blaming, is_zarr
+from gustfront.io.readers.netcdf import open_raw
+from gustfront.io.regrid import crop, grid_at_resolution, regrid, thin
+from gustfront.io.writers import zarr_writer
+
+FORMAT_VERSION = 1
+_VERSION, _SETTINGS = "gustfront_store", "gustfront_ingest"
+_BATCH_BYTES = 128 * 2**20
+
+
+def ingest(
+    inputs: Inputs | xr.Dataset,
+    out: PathLike,
+    *,
+    bbox: Sequence[float] | None = None,
+    resolution: str | float | None = None,
+    step: DurationLike | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Write observations to the Zarr store `out`, or add to it the frames that it lacks.
+
+    A store remembers `bbox`, `resolution` and `step`, so later calls need not repeat them.
+    `options` are those of `open`. Returns the store's observations.
+    """
+    store = Path(out).expanduser().absolute()
+    with exclusive(store):
+        stored = _stored_settings(store)
+        given = {
+            "bbox": None if bbox is None else [float(edge) for edge in bbox],
+            "resolution": None if resolution is None else str(resolution),
+            "step": None if step is None else format_duration(parse_duration(step, "step")),
+        }
+        settings = (stored or {}) | {
+            key: value for key, value in given.items() if value is not None
+        }
+        observations = _open_inputs(inputs, store, options)
+        refuse_to_overwrite(store, sources_of(observations))
+        observations = _reshape(observations, settings)
+        if stored is None:
+            _write(store, observations, settings)
+            log.info("wrote %d frames", observations.sizes["time"])
+        else:
+            _add(store, observations, stored)
+    return opening.open(store)
+
+
+def _stored_settings(store: Path) -> dict[str, Any] | None:
+    if not store.exists() or (store.is_dir() and not any(store.iterdir())):
+        return None
+    attributes: dict[Any, Any] = {}
+    if is_zarr(store):
+        with blaming(store), open_raw(store) as data:
+            attributes = data.attrs
+    if _VERSION not in attributes:
+        raise GustfrontError(f"{store} exists and is not a store from ingest; name another output")
+    if attributes[_VERSION] > FORMAT_VERSION:
+        raise GustfrontError(f"{store} was written by a newer gustfront; upgrade to add to it")
+    return dict(attributes[_SETTINGS])
+
+
+def _open_inputs(inputs: Inputs | xr.Dataset, store: Path, options: dict[str, Any]) -> xr.Dataset:
+    if isinstance(inputs, xr.Dataset):
+        return checked(inputs)
+    # The store may lie in the folder that it is made from.
+    files = [
+        p for p, named in find_files(inputs).items() if named or p.resolve() != store.resolve()
+    ]
+    return opening.open(files or inputs, **options)
+
+
+def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
+    if "step" in settings:
+        observations = thin(observations, parse_duration(settings["step"]))
+    if "bbox" in settings:
+        observations = crop(observations, settings["bbox"])
+    if "resolution" in settings:
+        target = grid_at_resolution(Grid.of(observations), settings["resolution"])
+        observations = regrid(observations, target)
+    return observations
+
+
+def _planes(observations: xr.Dataset) -> Iterator[Field]:
+    """Frames in order, decoded a few at a time so that the cores share the work."""
+    variable = observations.variables[quantity_of(observations).name]
+    batch = int(np.clip(_BATCH_BYTES // variable[:1].nbytes, 1, 32))
+    planes = (
+        p
+        for start in range(0, len(variable), batch)
+        for p in variable[start : start + batch].values
+    )
+    return track(planes, "Ingesting", len(variable))
+
+
+def _write(store: Path, observations: xr.Dataset, settings: dict[str, Any]) -> None:
+    if not observations.sizes["time"]:
+        raise GustfrontError(f"no frame falls on a whole step of {settings.get('step')}")
+    outline = observations.copy()
+    outline.attrs = {"Conventions": "CF-1.10", _VERSION: FORMAT_VERSION, _SETTINGS: settings}
+    outline.attrs |= marks_of(observations)
+    with atomic_output(store) as scratch, zarr_writer(scratch, outline) as write:
+        for index, plane in enumerate(_planes(observations)):
+            write(quantity_of(observations).name, (index,), plane)
+
+
+def _add(store: Path, observations: xr.Dataset, settings: dict[str, Any]) -> None:
+    held = opening.open(store)
+    observations = convert(observations, quantity_of(held).name)
+    grid, own = Grid.of(observations), Grid.of(held)
+    if not grid.matches(own):
+        raise GustfrontError(
+            f"mixed grids: the new frames ({grid.describe()}) do not line up with {store} "
+            f"({own.describe()}); repeat its --bbox and --resolution, or name another output"
+        )
+    times, held_times = times_of(observations), times_of(held)
+    is_new = ~np.isin(times, held_times)
+    _check_overlap(store, held, observations.isel(time=~is_new))
+    new = observations.isel(time=is_new)
+    if is_new.any() and times[is_new][0] > held_times[-1]:
+        _append(store, new, len(held_times))
+    elif is_new.any():  # late frames: time must keep ascending, so the store is written anew
+        frames = [f for part in (held, new) for f in frames_of_dataset(part, ReadOptions())]
+        _write(store, assemble(frames), settings)
+    log.info("added %d frames; %d were already there", is_new.sum(), (~is_new).sum())
+
+
+def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset) -> None:
+    """Compare the first and last frames that both have. All of them would make reruns slow."""
+    name = quantity_of(held).name
+    for index in {0, -1} if repeated.sizes["time"] else ():
+        frame = repeated[name].isel(time=index)
+        kept = held[name].sel(time=frame["time"].values)
+        if not np.allclose(frame.values, kept.values, rtol=1e-4, atol=1e-4, equal_nan=True):
+            raise GustfrontError(
+                f"conflicting duplicates: {store} already holds a different frame for "
+                f"{format_time(times_of(repeated)[index])}; name another output"
+            )
+
+
+def _append(store: Path, new: xr.Dataset, start: int) -> None:
+    """Readers go by the consolidated metadata, which is replaced last and in one step."""
+    group: Any = zarr.open_group(store, mode="r+", use_consolidated=False)
+    values, time = group[quantity_of(new).name], group["time"]
+
+    def resize(count: int) -> None:
+        values.resize((count, *values.shape[1:]))
+        time.resize((count,))
+
+    with reporting(store):
+        try:
+            resize(start + new.sizes["time"])
+            for index, plane in enumerate(_planes(new), start=start):
+                values[index] = plane
+            time[start:] = times_of(new).astype(np.int64)
+        except BaseException:
+            resize(start)
+            raise
+        zarr.consolidate_metadata(store)

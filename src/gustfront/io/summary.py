@@ -1,0 +1,62 @@
+"""`info`: what some files hold, in a few lines."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.archive import archive_of_frames
+from gustfront.core.forecasts import is_forecast
+from gustfront.core.grid import Grid
+from gustfront.core.observations import checked, marks_of, quantity_of, step_of, times_of
+from gustfront.core.times import format_duration, format_time, to_seconds
+from gustfront.io.forecast_files import holds_forecast, open_forecast
+from gustfront.io.opening import scan_inputs
+from gustfront.io.paths import Inputs, find_files
+
+_MAX_EVENTS = 12
+
+
+def info(inputs: Inputs | xr.Dataset, **options: Any) -> str:
+    """Describe observations, event by event, or a forecast. Takes the options of `open`."""
+    if isinstance(inputs, xr.Dataset):
+        return _describe(inputs if is_forecast(inputs) else checked(inputs))
+    files: list[Path] = list(find_files(inputs))
+    if len(files) == 1 and holds_forecast(files[0]):
+        with open_forecast(files[0]) as forecast:
+            return _describe(forecast)
+    archive = archive_of_frames(scan_inputs(inputs, **options))
+    if len(archive) == 1:
+        return _describe(archive[0])
+    blocks = [f"event     {e.attrs['id']}\n{_describe(e)}" for e in archive[:_MAX_EVENTS]]
+    shown = f", of which the first {_MAX_EVENTS}" if len(archive) > _MAX_EVENTS else ""
+    return "\n\n".join([f"{len(archive)} events{shown}:", *blocks])
+
+
+def _describe(data: xr.Dataset) -> str:
+    quantity, grid = quantity_of(data), Grid.of(data)
+    rows = {"quantity": f"{quantity.name} ({quantity.unit_label or 'no unit'})"}
+    times = times_of(data)
+    span = " to ".join(dict.fromkeys((format_time(times[0]), format_time(times[-1]))))
+    if is_forecast(data):
+        start = format_time(to_seconds(data["forecast_reference_time"].values)[()])
+        rows["forecast"] = f"{data.attrs.get('model', 'unknown model')} from {start} UTC"
+        rows["leads"] = f"{len(times)}, valid {span} UTC"
+    else:
+        rows["time"] = f"{span} UTC"
+        rows["frames"] = str(len(times))
+        if step := step_of(data):
+            absent = max(round((times[-1] - times[0]) / step) + 1 - len(times), 0)
+            rows["frames"] += f", every {format_duration(step)}, {absent} absent"
+    rows["grid"] = grid.describe()
+    if footprint := grid.footprint:
+        rows["covers"] = "lon {0:.2f} to {2:.2f}, lat {1:.2f} to {3:.2f}".format(*footprint)
+    last = data.variables[quantity.name][-1].values
+    seen = last[~np.isnan(last)]
+    rows["last"] = f"{seen.size / last.size:.0%} of pixels known"
+    if seen.size:
+        rows["last"] += f", from {seen.min():.4g} to {seen.max():.6g}"
+    if marks := marks_of(data):
+        rows["note"] = ", ".join(mark.replace("_", " ") for mark in marks)
+    return "\n".join(f"{label:<10}{text}" for label, text in rows.items())

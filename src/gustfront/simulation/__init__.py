@@ -1,0 +1,1 @@
+"""Synthetic weather, for the demo and for tests."""
