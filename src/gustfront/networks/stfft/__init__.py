@@ -1,0 +1,1 @@
+"""STFFT, the spatiotemporal feature fusion transformer. Equation numbers are the paper's."""

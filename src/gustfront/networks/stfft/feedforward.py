@@ -1,0 +1,45 @@
+"""STFFT's two gated feed-forward modules."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gustfront.networks.stfft.layers import ChannelNorm, DepthwiseInTime, depthwise, pointwise
+
+
+class Gstffn(nn.Module):
+    """Global spatiotemporal feed-forward network (Eq. 11-14): it lets frames see each other."""
+
+    def __init__(self, channels: int, hidden: int, frames: int) -> None:
+        super().__init__()
+        self.norm = ChannelNorm(channels)
+        self.first, self.second = (
+            nn.Sequential(DepthwiseInTime(channels, frames), pointwise(channels, hidden))
+            for _ in range(2)
+        )
+        self.out = pointwise(hidden, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(x)
+        change: Tensor = self.out(F.gelu(self.first(y)) * torch.sigmoid_(self.second(y)))
+        return change.add_(x)
+
+
+class Cafffn(nn.Module):
+    """Cross-feature fusion feed-forward network (Eq. 20-23)."""
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.norm = ChannelNorm(channels)
+        self.first, self.second = (
+            nn.Sequential(pointwise(channels, hidden), depthwise(hidden)) for _ in range(2)
+        )
+        # Two halves of Eq. 23's one projection, which spares the concatenation.
+        self.out_first, self.out_second = pointwise(hidden, channels), pointwise(hidden, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(x)
+        second = self.second(y)
+        first = self.first(y) * torch.sigmoid(second)
+        change: Tensor = self.out_first(first)
+        return change.add_(self.out_second(second * F.gelu(first))).add_(x)
