@@ -1,0 +1,50 @@
+"""Making observations suit a model, or saying why they cannot."""
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.errors import GustfrontError
+from gustfront.core.grid import Grid
+from gustfront.core.times import format_duration
+from gustfront.io.regrid import regrid
+from gustfront.models.protocol import Needs
+
+_RESOLUTION_TOLERANCE = 1.4
+"""Pixels within this factor of a model's own are used as they are."""
+
+
+def adapt(
+    observations: xr.Dataset, step: np.timedelta64, needs: Needs, name: str
+) -> tuple[xr.Dataset, list[str]]:
+    """Observations at the model's resolution, and a line for each conversion.
+
+    Frames are not thinned here: windows are picked at the model's step.
+    """
+    notes = []
+    if needs.step is not None and needs.step != step:
+        own, given = format_duration(needs.step), format_duration(step)
+        if needs.step % step:
+            raise GustfrontError(
+                f"{name} needs frames {own} apart, but the input's step is {given}; "
+                "train at that step, or use extrapolation"
+            )
+        notes.append(
+            f"{name} steps by {own}: using one in {needs.step // step} of the {given} frames"
+        )
+    grid = Grid.of(observations)
+    if needs.resolution is not None and grid.resolution is not None:
+        factor = needs.resolution / grid.resolution
+        own, given = (f"{metres / 1000:.3g} km" for metres in (needs.resolution, grid.resolution))
+        if factor < 1 / _RESOLUTION_TOLERANCE:
+            raise GustfrontError(
+                f"{name} needs pixels of about {own} or finer, but the input's are {given}; "
+                "train at that resolution, or use extrapolation"
+            )
+        if factor > _RESOLUTION_TOLERANCE:
+            # A whole number of pixels, where that is near enough, keeps edges sharp.
+            factor = round(factor) if abs(round(factor) / factor - 1) < 0.15 else factor
+            observations = regrid(
+                observations, grid.with_pixels(grid.dy * factor, grid.dx * factor)
+            )
+            notes.append(f"{name} works at {own}: averaging the {given} pixels")
+    return observations, notes

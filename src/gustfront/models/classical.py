@@ -1,0 +1,40 @@
+"""Models that need no training."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gustfront.core.forecasts import Lead
+from gustfront.core.windows import Window
+from gustfront.models.protocol import Needs, Request
+from gustfront.motion import Motion, estimate_motion
+
+_HORIZON = np.timedelta64(6, "h")
+_FLOW_FRAMES = 4
+
+
+def motion_of(window: Window) -> Motion:
+    frames, ages = window.frames[-_FLOW_FRAMES:], window.ages[-_FLOW_FRAMES:]
+    return estimate_motion(frames, ages, window.quantity, window.grid.resolution)
+
+
+class Persistence:
+    """Nothing changes."""
+
+    name = "persistence"
+    version = "1"
+    needs = Needs(history=1, min_history=1, horizon=_HORIZON)
+
+    def predict(self, window: Window, request: Request) -> Iterator[Lead]:
+        return (Lead(window.frames[-1]) for _ in request.leads)
+
+
+class Extrapolation:
+    """The last frame keeps moving as it has been. What blows in from outside is unknown."""
+
+    name = "extrapolation"
+    version = "1"
+    needs = Needs(history=_FLOW_FRAMES, min_history=2, horizon=_HORIZON)
+
+    def predict(self, window: Window, request: Request) -> Iterator[Lead]:
+        return map(Lead, motion_of(window).advect(window.frames[-1], request.leads))

@@ -1,0 +1,240 @@
+"""The one path from observations to a forecast, for every model and every interface."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+import gustfront
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.forecasts import ForecastStream, Lead
+from gustfront.core.grid import Grid
+from gustfront.core.observations import (
+    checked,
+    convert,
+    default_target,
+    marks_of,
+    quantity_of,
+    sources_of,
+    step_of,
+    times_of,
+)
+from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
+from gustfront.core.times import (
+    JITTER,
+    MAX_GAP,
+    DurationLike,
+    TimeLike,
+    Times,
+    format_duration,
+    format_time,
+    infer_step,
+    parse_duration,
+    parse_time,
+)
+from gustfront.core.windows import history_indices, read_window, spans
+from gustfront.io.atomic import PathLike
+from gustfront.io.forecast_files import check_forecast_output, open_forecast, write_forecast
+from gustfront.io.regrid import resample
+from gustfront.models.adapt import adapt
+from gustfront.models.protocol import Model, Request
+from gustfront.models.registry import ModelLike, default_model, load_model
+
+MAX_LEADS = 720
+_DEFAULT_LEAD = np.timedelta64(3600, "s")
+_FASTEST_WEATHER = 50.0
+"""In m/s. It sets how much is read around a box, so that rain can blow in."""
+
+
+def forecast(
+    observations: xr.Dataset | xr.DataArray,
+    model: ModelLike | None = None,
+    *,
+    at: TimeLike | None = None,
+    lead: DurationLike | None = None,
+    step: DurationLike | None = None,
+    quantity: str | None = None,
+    bbox: Sequence[float] | None = None,
+    thresholds: Sequence[float] | None = None,
+    members: int = 0,
+    seed: int = 0,
+    zr: tuple[float, float] = MARSHALL_PALMER,
+    device: str | None = None,
+    out: PathLike | None = None,
+) -> xr.Dataset:
+    """Forecast from the frames up to `at`, on the input's grid.
+
+    Args:
+        model: A name, a run folder or a `Model`. By default, the best shipped one.
+        at: The reference time in UTC. By default, the last frame's.
+        lead: How far ahead. By default an hour, or as far as the model reaches.
+        step: The time between leads. By default the model's step, or else the input's.
+        quantity: What to forecast. Reflectivity gives rain rate unless this says otherwise.
+        bbox: West, south, east, north in degrees, or in x and y with no georeference.
+        thresholds: Levels to give probabilities for, from models that can.
+        members: Ensemble size, from models that can. `seed` makes them repeatable.
+        zr: a and b of Z = a R^b.
+        device: Where a network runs. By default CUDA or MPS if present.
+        out: A .nc or .zarr path. The forecast streams there and is returned lazily.
+    """
+    observations = checked(observations, quantity)
+    if out is not None:
+        check_forecast_output(Path(out), sources_of(observations))
+    if model is None:
+        model = default_model(get_quantity(quantity or default_target(observations)).name)
+        log.info("using the model %s", model)
+    model = load_model(model, device)
+    observations = _as_target(observations, model, quantity, zr)
+    times = times_of(observations)
+    last = _reference_index(times, at, step_of(observations))
+    # Only recent times set the step: a feed's cadence changes, and the future must not matter.
+    cadence = infer_step(times[max(last - 24, 0) : last + 1]) or step_of(observations)
+    if cadence is None and model.needs.min_history > 1:
+        raise _too_little_history(model, times[last], 1)
+    cadence = cadence or (parse_duration(step, "step") if step is not None else None)
+    if cadence is None:
+        raise GustfrontError("one frame does not tell the time between leads; give --step")
+    own_step = model.needs.step or cadence
+    lead_times = _lead_times(model, lead, own_step if step is None else step)
+    request = _request(model, lead_times / own_step, thresholds, members, seed, observations)
+
+    grid = Grid.of(observations)
+    if bbox is not None:
+        rows, columns = grid.select(bbox)
+        observations = _with_surroundings(observations, rows, columns, lead_times[-1])
+        grid = grid.crop(rows, columns)
+    observations, notes = adapt(observations, cadence, model.needs, model.name)
+    indices = history_indices(times, last, own_step, model.needs.history)
+    if not spans((times[last] - times[indices]) / own_step, model.needs.min_history):
+        raise _too_little_history(model, times[last], len(indices))
+    for note in notes:
+        log.warning("%s", note)
+    window = read_window(observations, indices, own_step)
+
+    leads = model.predict(window, request)
+    if window.grid != grid:
+        leads = (_on_grid(answer, window.grid, grid) for answer in leads)
+    attributes = {
+        "model": model.name,
+        "model_version": model.version,
+        "source": f"gustfront {gustfront.__version__}",
+        **({"conversions": "; ".join(notes)} if notes else {}),
+        **marks_of(observations),
+    }
+    stream = ForecastStream(
+        window.quantity, grid, window.time, lead_times, request.thresholds, leads, attributes
+    )
+    if out is None:
+        return stream.collect()
+    write_forecast(stream, Path(out))
+    return open_forecast(out)
+
+
+def _as_target(
+    observations: xr.Dataset, model: Model, quantity: str | None, zr: tuple[float, float]
+) -> xr.Dataset:
+    own = model.needs.quantity
+    if own and quantity and get_quantity(quantity).name != own:
+        raise GustfrontError(f"{model.name} forecasts {own}, not {quantity}")
+    target = own or quantity or default_target(observations)
+    converted = convert(observations, target, zr)
+    if converted is not observations:
+        log.info("converting %s to %s by Z = %g R^%g", quantity_of(observations).name, target, *zr)
+    return converted
+
+
+def _reference_index(times: Times, at: TimeLike | None, step: np.timedelta64 | None) -> int:
+    if at is None:
+        return len(times) - 1
+    wanted = parse_time(at, "at")
+    # Scans start some seconds into the minute that people name them by.
+    slack = min(np.timedelta64(59, "s"), step * JITTER) if step else np.timedelta64(59, "s")
+    index = int(np.argmin(abs(times - wanted)))
+    if abs(times[index] - wanted) > slack:
+        raise GustfrontError(
+            f"no frame at {format_time(wanted)}; the nearest is {format_time(times[index])}, "
+            f"and the input runs from {format_time(times[0])} to {format_time(times[-1])} UTC"
+        )
+    return index
+
+
+def _too_little_history(model: Model, time: np.datetime64, found: int) -> GustfrontError:
+    apart = f" {format_duration(model.needs.step)} apart" if model.needs.step else ""
+    return GustfrontError(
+        f"too little history: {model.name} needs {model.needs.min_history} frames{apart} up to "
+        f"{format_time(time)}, with no gap over {MAX_GAP} steps, and the input has {found}"
+    )
+
+
+def _lead_times(
+    model: Model, lead: DurationLike | None, step: DurationLike
+) -> NDArray[np.timedelta64]:
+    needs, step = model.needs, parse_duration(step, "step")
+    each = format_duration(step)
+    if needs.step is not None and step % needs.step:
+        raise GustfrontError(f"{model.name} steps by {format_duration(needs.step)}, not {each}")
+    if lead is None:
+        lead = step * max(min(_DEFAULT_LEAD, needs.horizon) // step, 1)
+    lead = parse_duration(lead, "lead")
+    if lead > needs.horizon:
+        raise GustfrontError(
+            f"{model.name} reaches {format_duration(needs.horizon)} ahead, so it cannot give "
+            f"a lead of {format_duration(lead)}"
+        )
+    if lead % step:
+        raise GustfrontError(
+            f"the lead {format_duration(lead)} is not a multiple of the {each} step; "
+            f"ask for {format_duration(step * (lead // step + 1))}, or give --step"
+        )
+    if lead // step > MAX_LEADS:
+        raise GustfrontError(f"{lead // step} leads are past the limit of {MAX_LEADS}")
+    return step * np.arange(1, lead // step + 1)
+
+
+def _request(
+    model: Model,
+    leads: NDArray[np.float64],
+    thresholds: Sequence[float] | None,
+    members: int,
+    seed: int,
+    observations: xr.Dataset,
+) -> Request:
+    if model.needs.probabilistic:
+        levels = quantity_of(observations).thresholds if thresholds is None else thresholds
+        return Request(leads, tuple(sorted(set(map(float, levels)))), members, seed)
+    if members:
+        raise GustfrontError(f"{model.name} is deterministic and gives no members")
+    if thresholds is not None:
+        log.warning("%s is deterministic and gives no probabilities", model.name)
+    return Request(leads)
+
+
+def _with_surroundings(
+    observations: xr.Dataset, rows: slice, columns: slice, lead: np.timedelta64
+) -> xr.Dataset:
+    reach = _FASTEST_WEATHER * (lead / np.timedelta64(1, "s")) + 100_000
+    spacing = Grid.of(observations).spacing or (1000.0, 1000.0)
+    y, x = (
+        slice(max(inner.start - margin, 0), inner.stop + margin)
+        for inner, margin in zip(
+            (rows, columns), (math.ceil(reach / m) for m in spacing), strict=True
+        )
+    )
+    return observations.isel(y=y, x=x)
+
+
+def _on_grid(answer: Lead, source: Grid, target: Grid) -> Lead:
+    def stack(layers: Field | None) -> Field | None:
+        return None if layers is None else np.stack([resample(f, source, target) for f in layers])
+
+    return replace(
+        answer,
+        field=resample(answer.field, source, target),
+        probability=stack(answer.probability),
+        members=stack(answer.members),
+    )

@@ -1,0 +1,38 @@
+"""From a name or a run folder to a model."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from gustfront.core.errors import GustfrontError, suggest
+from gustfront.models.classical import Extrapolation, Persistence
+from gustfront.models.protocol import Model
+
+ModelLike = str | os.PathLike[str] | Model
+
+MODELS: dict[str, Callable[[], Model]] = {
+    "persistence": Persistence,
+    "extrapolation": Extrapolation,
+}
+
+
+def default_model(quantity: str) -> str:
+    """The best shipped model. Surface wind is tied to the terrain, so it is not advected."""
+    return "persistence" if quantity.startswith("wind") else "extrapolation"
+
+
+def load_model(model: ModelLike, device: str | None = None) -> Model:
+    """A model by name, from a run folder, or as it is."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise GustfrontError(f"a model is a name, a run folder or a Model, not {model!r}")
+    if isinstance(model, str) and model.lower() in MODELS:
+        return MODELS[model.lower()]()
+    if Path(model).expanduser().is_dir():
+        from gustfront.models.runs import load_run  # only runs need torch
+
+        return load_run(Path(model).expanduser(), device)
+    raise GustfrontError(
+        f"{str(model)!r} is neither a model nor a run folder; {suggest(str(model), MODELS)}"
+    )

@@ -1,0 +1,107 @@
+"""Saved runs: a folder of safetensors weights and JSON. Loading one executes nothing from it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+from torch import Tensor
+
+import gustfront
+from gustfront.core.errors import GustfrontError
+from gustfront.core.provenance import EventRecord
+from gustfront.core.quantities import get_quantity
+from gustfront.io.atomic import atomic_output
+from gustfront.models.learned import LearnedModel, pick_device
+from gustfront.models.scaling import Scaling
+from gustfront.models.specs import Architecture
+from gustfront.models.wrapper import Wrapped
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+WEIGHTS = "weights.safetensors"
+
+
+class Manifest(BaseModel):
+    """Everything about a run but its weights."""
+
+    format_version: int = FORMAT_VERSION
+    gustfront_version: str = gustfront.__version__
+    recipe: dict[str, Any]
+    variables: list[str]
+    step_seconds: PositiveInt
+    resolution_metres: PositiveFloat | None
+    scaling: Scaling
+    training_events: list[EventRecord]
+    validation_events: list[EventRecord]
+    best_epoch: int = 0
+    validation_csi: float | None = None
+    weights_sha256: str = ""
+
+
+@dataclass(repr=False)
+class Run(LearnedModel):
+    """A saved run, loaded. It is a model, and a path to its folder."""
+
+    path: Path
+    manifest: Manifest
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.architecture.network.name} for {self.scaling.quantity}>"
+
+
+def save_run(folder: Path, manifest: Manifest, weights: dict[str, Tensor]) -> None:
+    """The manifest goes last: a folder is a run once it has one."""
+    data = safetensors.torch.save({name: w.cpu().contiguous() for name, w in weights.items()})
+    manifest = manifest.model_copy(update={"weights_sha256": hashlib.sha256(data).hexdigest()})
+    with atomic_output(folder / WEIGHTS) as scratch:
+        scratch.write_bytes(data)
+    with atomic_output(folder / MANIFEST) as scratch:
+        scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def load_run(folder: Path, device: str | None = None) -> Run:
+    if not (folder / MANIFEST).is_file():
+        raise GustfrontError(
+            f"{folder} is not a finished run: it has no {MANIFEST}; "
+            "if its training was interrupted, repeat the same train command"
+        )
+    target = pick_device(device)
+    try:
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise GustfrontError(
+                f"{folder} has run format {stored['format_version']}, newer than this "
+                f"gustfront's {FORMAT_VERSION}; upgrade gustfront"
+            )
+        manifest = Manifest.model_validate(stored)
+        get_quantity(manifest.scaling.quantity)
+        data = (folder / WEIGHTS).read_bytes()
+        if hashlib.sha256(data).hexdigest() != manifest.weights_sha256:
+            raise ValueError(f"{WEIGHTS} does not match its checksum")
+        architecture = Architecture(
+            **{key: manifest.recipe[key] for key in Architecture.model_fields}
+        )
+        module = Wrapped(architecture)
+        module.load_state_dict(safetensors.torch.load(data))
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:160]
+        raise GustfrontError(f"the run {folder} is damaged: {cause}") from error
+    return Run(
+        folder.resolve().name,
+        manifest.weights_sha256[:12],
+        module.to(target).eval(),
+        architecture,
+        manifest.scaling,
+        np.timedelta64(manifest.step_seconds, "s"),
+        manifest.resolution_metres,
+        folder,
+        manifest,
+    )
