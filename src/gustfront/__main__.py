@@ -1,0 +1,3 @@
+from gustfront.cli.main import main
+
+main()

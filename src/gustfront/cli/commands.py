@@ -1,0 +1,169 @@
+"""The commands. Each imports what it needs when it runs, which keeps `--help` instant."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import gustfront
+from gustfront.cli.options import Bbox, Device, Inputs, box, numbers, reads_files, text
+
+
+def demo(
+    out: Annotated[Path, text("The folder to write to (demo).", "DIR", "--out", "-o")] = Path(
+        "demo"
+    ),
+) -> None:
+    """Simulate a storm, forecast it and draw the result."""
+    storm = gustfront.simulate_rain(seed=7)
+    start = storm["time"].values[11]
+    nowcast = gustfront.forecast(storm, at=start, lead="2h", out=out / "forecast.nc")
+    for name in ("forecast.gif", "forecast.png"):
+        gustfront.plot(nowcast, out / name, observed=storm)
+    typer.echo("A two-hour forecast of a simulated storm, beside what the storm went on to do:")
+    for name in ("forecast.gif", "forecast.png", "forecast.nc"):
+        typer.echo(out / name)
+
+
+@reads_files
+def info(inputs: Inputs, **reading: Any) -> None:
+    """Say what observation files, or a forecast, hold."""
+    typer.echo(gustfront.info(inputs, **reading))
+
+
+@reads_files
+def ingest(
+    inputs: Inputs,
+    out: Annotated[Path, text("The store to make or add to.", "STORE.zarr", "--out", "-o")],
+    bbox: Bbox = None,
+    resolution: Annotated[str | None, text("New pixel size: 2km, 500m, 0.05deg.", "SIZE")] = None,
+    step: Annotated[str | None, text("Keep one frame in each such step.", "DURATION")] = None,
+    **reading: Any,
+) -> None:
+    """Gather observations in a Zarr store. Rerun it to add new frames."""
+    gustfront.ingest(inputs, out, bbox=box(bbox), resolution=resolution, step=step, **reading)
+    typer.echo(out)
+
+
+@reads_files
+def forecast(
+    inputs: Inputs,
+    out: Annotated[Path, text("The forecast: .nc or .zarr.", "FILE", "--out", "-o")],
+    model: Annotated[
+        str | None, text("persistence, extrapolation or a run folder.", "MODEL", "--model")
+    ] = None,
+    at: Annotated[str | None, text("Start, in UTC. By default the last frame.", "TIME")] = None,
+    lead: Annotated[str | None, text("How far ahead. By default 60min.", "DURATION")] = None,
+    step: Annotated[str | None, text("The time between leads.", "DURATION")] = None,
+    plot: Annotated[Path | None, text("Also draw it: .gif or .png.", "FILE")] = None,
+    bbox: Bbox = None,
+    zr: Annotated[str, text("a and b of Z = a R^b. By default 200,1.6.", "A,B")] = "200,1.6",
+    device: Device = None,
+    **reading: Any,
+) -> None:
+    """Forecast from the latest observations, or from an earlier time."""
+    area = box(bbox)
+    relation: Any = numbers(zr, "--zr", "200,1.6")
+    observations = gustfront.open(inputs, zr=relation, **reading)
+    if plot is not None:
+        from gustfront.core.observations import sources_of
+        from gustfront.display.maps import check_picture_output
+
+        check_picture_output(plot, sources_of(observations))
+    nowcast = gustfront.forecast(
+        observations,
+        model,
+        at=at,
+        lead=lead,
+        step=step,
+        quantity=reading.get("quantity"),
+        bbox=area,
+        zr=relation,
+        device=device,
+        out=out,
+    )
+    typer.echo(out)
+    if plot is not None:
+        gustfront.plot(nowcast, plot, observed=observations)
+        typer.echo(plot)
+
+
+@reads_files
+def train(
+    recipe: Annotated[
+        str, typer.Argument(metavar="RECIPE", help="stfft, stfft-paper or a TOML file.")
+    ],
+    inputs: Inputs,
+    out: Annotated[Path, text("The run's folder.", "RUN", "--out", "-o")],
+    validate: Annotated[list[str] | None, text("Data to validate on. Repeatable.", "INPUT")] = None,
+    split: Annotated[Path | None, text("A TOML file of events or periods.", "FILE")] = None,
+    max_time: Annotated[str | None, text("Finish within this time.", "DURATION")] = None,
+    overrides: Annotated[
+        list[str] | None, text("Change a recipe key. Repeatable.", "KEY=VALUE", "--set")
+    ] = None,
+    seed: Annotated[int | None, text("Short for --set seed=N.", "N")] = None,
+    device: Device = None,
+    **reading: Any,
+) -> None:
+    """Train a network. Repeat the command to resume an interrupted run."""
+    chosen = [f"quantity={reading['quantity']}"] if "quantity" in reading else []
+    run = gustfront.train(
+        recipe,
+        gustfront.open_archive(inputs, **reading),
+        out=out,
+        validate=gustfront.open_archive(validate, **reading) if validate else None,
+        split=split,
+        max_time=max_time,
+        overrides=[*chosen, *(overrides or ())],
+        seed=seed,
+        device=device,
+    )
+    manifest = run.manifest
+    typer.echo(
+        f"{out}: validation CSI {manifest.validation_csi:.4f} at epoch {manifest.best_epoch}"
+    )
+
+
+@reads_files
+def plot(
+    inputs: Inputs,
+    out: Annotated[Path, text("Panels (.png) or an animation (.gif).", "FILE", "--out", "-o")],
+    observed: Annotated[
+        list[str] | None, text("Observations to show beside a forecast.", "INPUT")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Draw a forecast or observations."""
+    from gustfront.io.forecast_files import holds_forecast
+
+    is_forecast = len(inputs) == 1 and holds_forecast(Path(inputs[0]))
+    data = gustfront.open_forecast(inputs[0]) if is_forecast else gustfront.open(inputs, **reading)
+    gustfront.plot(data, out, observed=gustfront.open(observed, **reading) if observed else None)
+    typer.echo(out)
+
+
+def simulate(
+    hazard: Annotated[Literal["rain"], typer.Argument(metavar="HAZARD", help="rain.")],
+    out: Annotated[Path, text("The folder to write to.", "DIR", "--out", "-o")],
+    events: Annotated[int, typer.Option(min=1, max=10_000, help="How many storms.")] = 4,
+    frames: Annotated[int, typer.Option(help="Frames in each, 5 minutes apart.")] = 36,
+    size: Annotated[int, typer.Option(help="Side of the grid, in 1 km pixels.")] = 320,
+    seed: Annotated[int, typer.Option(help="The first storm's seed.")] = 0,
+) -> None:
+    """Write simulated weather, one NetCDF file for each event."""
+    import numpy as np
+
+    from gustfront.io.writers import write_observations
+
+    paths = {number: out / f"{hazard}-{number}.nc" for number in range(seed, seed + events)}
+    for path in filter(Path.exists, paths.values()):
+        raise gustfront.GustfrontError(f"{path} exists; name another folder or --seed")
+    for number, path in paths.items():
+        storm = gustfront.simulate_rain(frames=frames, size=size, seed=number)
+        # Two days apart, so that the folder also opens as one sequence.
+        later = storm["time"] + np.timedelta64(2 * (number % 40_000), "D")
+        write_observations(storm.assign_coords(time=later), path)
+        typer.echo(path)
+
+
+COMMANDS = (demo, info, ingest, forecast, train, plot, simulate)

@@ -1,0 +1,71 @@
+"""The entry point: results on stdout, notices on stderr, and one line for a mistake."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import gustfront
+from gustfront.cli.commands import COMMANDS
+from gustfront.core.errors import GustfrontError, log
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Nowcasts from the observation files you have."""
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"gustfront {gustfront.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+class _Notices(logging.Handler):
+    """Looks stderr up each time, since a progress bar replaces it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    handler, level = _Notices(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        return int(app(list(arguments), prog_name="gustfront", standalone_mode=False) or 0)
+    except (GustfrontError, OSError) as error:
+        return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("out of memory; crop with --bbox, or coarsen with ingest --resolution", 1)
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message().rstrip('.')}; see --help", 2)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _fail(message: str, status: int) -> int:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    # Unwind on `kill` as on Ctrl-C, so that scratch files go.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,75 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from gustfront.core.errors import GustfrontError
+
+
+def text(meaning: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=meaning, metavar=metavar, show_default=False)
+
+
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or Zarr stores.")
+]
+Bbox = Annotated[
+    str | None, text("The area, in degrees (in x and y with no georeference).", "W,S,E,N")
+]
+Device = Annotated[str | None, text("cpu, cuda or mps. By default, the best present.", "NAME")]
+
+_READING = {
+    "variable": ("NAME", "Which variable of a file that holds several."),
+    "quantity": ("NAME", "rain_rate, reflectivity, vil, wind_speed, wind_gust or aod."),
+    "unit": ("UNIT", "The unit of the stored values, such as mm/h, mm or dBZ."),
+    "period": ("DURATION", "The period that stored rain totals cover."),
+    "first_time": ("TIME", "The time of the first frame, for files that state none."),
+    "interval": ("DURATION", "The time between frames, for files that state none."),
+    "time_format": ("PATTERN", "Read times from file names, such as radar_%d%m%y_%H%M."),
+    "crs": ("CRS", "The coordinate system of files that name none, such as EPSG:3067."),
+}
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's options. It gets those that were set as `**reading`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(**{k: v for k, v in arguments.items() if v is not None or k not in _READING})
+
+    parameters = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "reading"
+    ]
+    for name, (metavar, meaning) in _READING.items():
+        option = text(meaning, metavar, f"--{name.replace('_', '-')}")
+        kind: Any = Annotated[str | None, option]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        )
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def numbers(given: str | None, option: str, example: str) -> tuple[float, ...] | None:
+    """As many numbers as the example has."""
+    if given is None:
+        return None
+    try:
+        values = tuple(map(float, re.split(r"[,;\s]+", given.strip("()[] "))))
+    except ValueError:
+        values = ()
+    if len(values) != example.count(",") + 1:
+        raise GustfrontError(f"cannot read {option} {given!r}; write it like {example}")
+    return values
+
+
+def box(given: str | None) -> tuple[float, ...] | None:
+    return numbers(given, "--bbox", "3.2,50.7,7.3,53.6")

@@ -1,0 +1,139 @@
+"""Drawing one field on one pair of axes: colours, unobserved areas, graticule and key."""
+
+import math
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from gustfront.core.arrays import Field
+from gustfront.core.grid import Grid
+from gustfront.core.quantities import Quantity
+
+UNKNOWN = "#d4d4d4"
+Classes = NDArray[np.uint8]
+"""0 is unknown, 1 is nothing, and each class above is one of the quantity's levels."""
+
+_MAX_SIDE = 1400
+_LINE = {"colors": "0.35", "linewidths": 0.4, "alpha": 0.5, "linestyles": "solid"}
+
+
+def colours(quantity: Quantity) -> ListedColormap:
+    """Steps along a map of steadily changing lightness, which any colour vision can order."""
+    ramp = mpl.colormaps[quantity.colormap](np.linspace(0.04, 1, len(quantity.levels)))
+    return ListedColormap([mpl.colors.to_rgba(UNKNOWN), (1, 1, 1, 1), *ramp])
+
+
+def classify(field: Field, quantity: Quantity) -> Classes:
+    """Colour classes. A large grid shrinks by its highest class, so that no core vanishes."""
+    k = shrinkage(field.shape)
+    if k > 1:
+        for axis in (0, 1):
+            field = np.fmax.reduceat(field, np.arange(0, field.shape[axis], k), axis=axis)
+    classes = (~np.isnan(field)).astype(np.uint8)
+    for level in quantity.levels:
+        classes += field >= np.float32(level)
+    return classes
+
+
+def shrinkage(shape: tuple[int, ...]) -> int:
+    return math.ceil(max(shape) / _MAX_SIDE)
+
+
+@dataclass(frozen=True)
+class View:
+    """The part of a grid that is drawn: all that was ever known, and a margin."""
+
+    grid: Grid
+    rows: slice
+    columns: slice
+
+    @classmethod
+    def around(cls, full: Grid, pictures: list[Classes]) -> "View":
+        k = shrinkage(full.shape)
+        known = np.logical_or.reduce([picture > 0 for picture in pictures])
+        spans = []
+        for axis in (1, 0):
+            used = np.flatnonzero(known.any(axis) | ~known.any())
+            margin = 2 + (used[-1] - used[0]) // 30
+            spans.append(slice(max(used[0] - margin, 0), used[-1] + margin + 1))
+        return cls(full.with_pixels(full.dy * k, full.dx * k).crop(*spans), *spans)
+
+    @property
+    def aspect(self) -> float:
+        """Height over width, on the ground."""
+        dy, dx = self.grid.spacing or (1.0, 1.0)
+        return self.grid.shape[0] * dy / (self.grid.shape[1] * dx)
+
+    def draw(self, axes: Axes, picture: Classes, quantity: Quantity) -> AxesImage:
+        left, bottom, right, top = self.grid.bounds
+        palette = colours(quantity)
+        image = axes.imshow(
+            picture[self.rows, self.columns],
+            cmap=palette,
+            vmin=-0.5,
+            vmax=palette.N - 0.5,
+            extent=(left, right, bottom, top),
+            interpolation="nearest",
+            interpolation_stage="data",
+            aspect="auto",
+        )
+        axes.tick_params(labelsize=8, length=2, colors="0.3")
+        if self.grid.crs:
+            self._graticule(axes)
+        elif self.grid.unit == "m":
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+                axis.set_major_formatter(lambda metres, _: f"{metres / 1000:g} km")
+        axes.set(xlim=(left, right), ylim=(bottom, top))
+        return image
+
+    def _graticule(self, axes: Axes) -> None:
+        left, bottom, right, top = self.grid.bounds
+        x, y = np.linspace(left, right, 60), np.linspace(bottom, top, 60)
+        with np.errstate(invalid="ignore"):
+            lon, lat = self.grid.lonlat(*np.meshgrid(x, y))
+            lon = (lon - lon[30, 30] + 180) % 360 - 180 + lon[30, 30]  # no jump at the date line
+        for values, edge, along, axis, signs in (
+            (lon, lon[0], x, axes.xaxis, "EW"),
+            (lat, lat[:, 0], y, axes.yaxis, "NS"),
+        ):
+            known = np.ma.masked_invalid(values)
+            levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(known.min(), known.max())
+            axes.contour(x, y, known, levels=levels, **_LINE)
+            ticks = {}
+            for level in levels:
+                for i in np.flatnonzero((edge[:-1] - level) * (edge[1:] - level) <= 0)[:1]:
+                    share = (level - edge[i]) / (edge[i + 1] - edge[i])
+                    degrees = round((level + 180) % 360 - 180, 6)
+                    label = f"{abs(degrees):g}°{signs[int(degrees < 0)]}"
+                    ticks[along[i] + share * (along[i + 1] - along[i])] = label
+            axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def add_key(figure: Figure, axes: Axes, quantity: Quantity, unknown_label: str) -> None:
+    """The colour bar in `axes`, and beside it what grey means."""
+    palette = ListedColormap(colours(quantity)(np.arange(1, len(quantity.levels) + 2)))
+    norm = BoundaryNorm(quantity.levels, palette.N, extend="both")
+    bar = figure.colorbar(
+        ScalarMappable(norm, palette), cax=axes, orientation="horizontal", format="%g"
+    )
+    bar.set_ticks(quantity.levels)
+    unit = f" ({quantity.unit_label})" if quantity.unit_label else ""
+    bar.set_label(quantity.label + unit, fontsize=9, labelpad=2)
+    axes.tick_params(labelsize=8, length=2)
+    axes.legend(
+        handles=[Patch(facecolor=UNKNOWN, edgecolor="0.3", linewidth=0.5, label=unknown_label)],
+        loc="center left",
+        bbox_to_anchor=(1.05, 0.5),
+        frameon=False,
+        fontsize=8,
+    )

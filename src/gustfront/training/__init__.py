@@ -1,0 +1,1 @@
+"""Recipes, splits, sampling, and the one trainer."""

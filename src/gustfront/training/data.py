@@ -1,0 +1,145 @@
+"""From what the user gave to windows on each side of a split, at one step and resolution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.archive import ArchiveLike, as_archive
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.grid import Grid
+from gustfront.core.observations import convert, default_target, step_of, times_of
+from gustfront.core.progress import track
+from gustfront.core.provenance import EventRecord
+from gustfront.core.quantities import get_quantity
+from gustfront.core.times import format_duration, parse_duration
+from gustfront.core.windows import complete_windows
+from gustfront.models.adapt import adapt
+from gustfront.models.learned import needs_of
+from gustfront.models.scaling import Scaling
+from gustfront.training.recipes import Recipe
+from gustfront.training.sampling import Windows
+from gustfront.training.splits import (
+    Part,
+    SplitLike,
+    apply_split,
+    hold_out,
+    keep_apart,
+    read_split,
+)
+
+_SCALING_FRAMES = 256
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    recipe: Recipe
+    """With what it left to the data filled in."""
+    step: np.timedelta64
+    resolution: float | None
+    scaling: Scaling
+    training: Windows
+    validation: Windows
+    training_events: list[EventRecord]
+    validation_events: list[EventRecord]
+
+
+def prepare(
+    recipe: Recipe, data: ArchiveLike, validate: ArchiveLike | None, split: SplitLike | None
+) -> TrainingData:
+    if validate is not None and split is not None:
+        raise GustfrontError("give either --validate or --split, not both")
+    sides = None if split is None else read_split(split)
+    events = list(as_archive(data))
+    others = [] if validate is None else list(as_archive(validate))
+    step = _common_step(recipe, events)
+    quantity = get_quantity(recipe.quantity or default_target(events[0]))
+    recipe = recipe.model_copy(
+        update={
+            "quantity": quantity.name,
+            "step": format_duration(step),
+            "thresholds": recipe.thresholds or quantity.thresholds,
+        }
+    )
+
+    everything = [*events, *others]
+    parts = [
+        Part.of(event, origin)
+        for origin, event in enumerate(track(everything, "Reading events", len(everything)))
+    ]
+    buffer = step * recipe.buffer
+    test: list[Part] = []
+    if sides is not None:
+        training, validation, test = apply_split(parts, sides)
+        validation = keep_apart(validation, test, buffer, "validation")
+    elif validate is not None:
+        training, validation = parts[: len(events)], parts[len(events) :]
+    else:
+        training, validation = hold_out(_usable(parts, recipe, step, "the input"), recipe, step)
+    training = keep_apart(training, [*validation, *test], buffer, "training")
+    training = _usable(training, recipe, step, "the training side of the split")
+    validation = _usable(validation, recipe, step, "the validation side of the split")
+
+    resolutions = [Grid.of(part.observations).resolution for part in training]
+    resolution = max(filter(None, resolutions), default=None)
+    needs = needs_of(recipe, quantity.name, step, resolution)
+    notes: dict[str, None] = {}
+
+    def windows_of(side: Sequence[Part]) -> Windows:
+        fitted = []
+        for part in side:
+            observations = convert(part.observations, quantity.name)
+            observations, lines = adapt(
+                observations, step_of(observations) or step, needs, "the run"
+            )
+            notes.update(dict.fromkeys(lines))
+            fitted.append((observations, part.windows(recipe, step)))
+        return Windows(fitted, recipe, step)
+
+    training_windows, validation_windows = windows_of(training), windows_of(validation)
+    for note in notes:
+        log.warning("%s", note)
+    sample = (training_windows.last_frame(i) for i in training_windows.spread(_SCALING_FRAMES))
+    return TrainingData(
+        recipe,
+        step,
+        resolution,
+        Scaling.fit(sample, quantity),
+        training_windows,
+        validation_windows,
+        [part.record for part in training],
+        [part.record for part in validation],
+    )
+
+
+def _common_step(recipe: Recipe, events: Sequence[xr.Dataset]) -> np.timedelta64:
+    """The recipe's step, or else the longest among events that hold a window."""
+    if recipe.step is not None and events:
+        return parse_duration(recipe.step)
+    steps = [
+        step
+        for event in events
+        if (step := step_of(event))
+        and len(complete_windows(times_of(event), step, recipe.history, recipe.leads))
+    ]
+    if not steps:
+        raise _no_window(recipe, "the input")
+    return max(steps)
+
+
+def _usable(parts: Sequence[Part], recipe: Recipe, step: np.timedelta64, where: str) -> list[Part]:
+    usable = [part for part in parts if len(part.windows(recipe, step))]
+    if not usable:
+        raise _no_window(recipe, where)
+    if skipped := len(parts) - len(usable):
+        log.warning("%s has %d events that hold no whole window; they are left out", where, skipped)
+    return usable
+
+
+def _no_window(recipe: Recipe, where: str) -> GustfrontError:
+    apart = f" {recipe.step} apart" if recipe.step else ""
+    return GustfrontError(
+        f"{where} has no {recipe.history + recipe.leads} frames in a row{apart} "
+        f"({recipe.history} in, {recipe.leads} out); give more data, or --set leads= fewer"
+    )
