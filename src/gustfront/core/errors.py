@@ -14,5 +14,6 @@ class GustfrontError(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: its nearest match, or all the choices."""
     choices = sorted(known)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    nested = [choice for choice in choices if choice.endswith(f".{word.lower()}")]
+    close = nested or difflib.get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"

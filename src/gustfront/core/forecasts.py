@@ -15,6 +15,7 @@ from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
 from gustfront.core.observations import field_attributes
 from gustfront.core.quantities import Quantity
+from gustfront.core.times import to_seconds
 
 FORMAT_VERSION = 1
 MAX_BYTES_IN_MEMORY = 16 * 2**30
@@ -111,6 +112,10 @@ class ForecastStream:
             for name, array in self.arrays(lead).items():
                 filled[name][..., index, :, :] = array
         return outline.copy(data=filled)
+
+
+def reference_time(forecast: xr.Dataset) -> np.datetime64:
+    return to_seconds(forecast["forecast_reference_time"].values.reshape(1))[0]
 
 
 def is_forecast(data: xr.Dataset) -> bool:

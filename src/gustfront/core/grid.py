@@ -17,7 +17,7 @@ Box = tuple[float, float, float, float]
 """West, south, east, north."""
 
 MAX_PIXELS = 250_000_000
-"""Ten times the MRMS grid. A small file can declare any size, so this is checked before decoding."""
+"""Ten times the MRMS grid. A small file can declare any size, so it is checked up front."""
 
 METRES_PER_DEGREE = 111_195.0
 

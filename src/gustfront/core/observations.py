@@ -193,7 +193,8 @@ def _conforms(data: xr.Dataset) -> bool:
     return (
         name in QUANTITIES
         and array.attrs.get("units") == QUANTITIES[str(name)].unit
-        and (array.dims, array.dtype) == (("time", "y", "x"), np.float32)
+        and array.dims == ("time", "y", "x")
+        and array.dtype == np.float32
         and data["time"].dtype.kind == "M"
         and data["x"].attrs.get("units") in ("m", "degrees", "degrees_east", "1")
         and ("crs" in data.coords or data["x"].attrs["units"] in ("m", "1"))

@@ -213,6 +213,8 @@ def resolve_quantity(labels: Sequence[str], unit: str | None, given: str | None)
 def normalise_unit(unit: str) -> str:
     """One spelling for each unit: "mm/hr", "MM per hour" and "mm h**-1" all give "mm h-1"."""
     text = unit.lower().translate(str.maketrans("²⁻¹·", "2-1 ", "^()[]{}")).replace("**", "")
+    # "mm/15 min" and "mm (15 min)-1" both count their time, and give "mm /15min".
+    text = re.sub(r"(?:/\s*|\s)(\d+)\s*([a-z]+)(?:-1)?\s*$", r"/\1\2", text)
     terms = []
     for position, part in enumerate(re.split(r"/|\bper\b", text)):
         for term in re.split(r"[\s*]+|(?<!\d)\.|\.(?!\d)", part.strip()):
@@ -234,8 +236,8 @@ def unit_factor(quantity: Quantity, unit: str, period: np.timedelta64 | None = N
     spelled = normalise_unit(unit)
     if spelled in quantity.factors:
         return quantity.factors[spelled]
-    if counted := re.fullmatch(r"(.+) /(\d+) ?(s|min|h)", spelled):  # "mm/5min"
-        rate = f"{counted[1]} {counted[3]}-1"
+    if counted := re.fullmatch(r"(.+) /(\d+)([a-z]+)", spelled):
+        rate = f"{counted[1]} {_SPELLINGS.get(counted[3], counted[3])}-1"
         if rate in quantity.factors and int(counted[2]):
             return quantity.factors[rate] / int(counted[2])
     if not is_accumulation(quantity, unit):

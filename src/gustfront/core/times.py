@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -94,7 +95,7 @@ def split_at_gaps(times: Times, step: np.timedelta64, max_gap: float = MAX_GAP) 
     """Runs of frames in which neighbours are at most `max_gap` steps apart."""
     starts = np.flatnonzero(np.diff(times) / step > max_gap + JITTER) + 1
     edges = [0, *starts.tolist(), len(times)]
-    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def locate(times: Times, wanted: Times, step: np.timedelta64) -> NDArray[np.intp]:

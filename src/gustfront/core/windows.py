@@ -85,7 +85,7 @@ def remove_spikes(field: Field, quantity: Quantity) -> Field:
     of the colour scale while all its neighbours are under the bottom. The middle of a
     patch more than six pixels wide becomes unobserved.
     """
-    low, high = np.float32(quantity.plausible)
+    low, high = np.array(quantity.plausible, np.float32)
     faint, extreme = quantity.levels[0], quantity.levels[-1]
     if not (np.fmax.reduce(field, None) > extreme or np.fmin.reduce(field, None) < low):
         return field

@@ -23,7 +23,6 @@ Classes = NDArray[np.uint8]
 """0 is unknown, 1 is nothing, and each class above is one of the quantity's levels."""
 
 _MAX_SIDE = 1400
-_LINE = {"colors": "0.35", "linewidths": 0.4, "alpha": 0.5, "linestyles": "solid"}
 
 
 def colours(quantity: Quantity) -> ListedColormap:
@@ -108,7 +107,9 @@ class View:
         ):
             known = np.ma.masked_invalid(values)
             levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(known.min(), known.max())
-            axes.contour(x, y, known, levels=levels, **_LINE)
+            axes.contour(
+                x, y, known, levels=levels, colors="#59595980", linewidths=0.4, linestyles="-"
+            )
             ticks = {}
             for level in levels:
                 for i in np.flatnonzero((edge[:-1] - level) * (edge[1:] - level) <= 0)[:1]:

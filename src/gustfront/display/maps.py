@@ -13,7 +13,7 @@ from PIL import Image
 from gustfront.core.arrays import in_threads
 from gustfront.core.cf import NOMINAL_TIME, SIMULATED
 from gustfront.core.errors import GustfrontError, log
-from gustfront.core.forecasts import is_forecast
+from gustfront.core.forecasts import is_forecast, reference_time
 from gustfront.core.grid import Grid
 from gustfront.core.observations import (
     checked,
@@ -24,7 +24,7 @@ from gustfront.core.observations import (
     step_of,
     times_of,
 )
-from gustfront.core.times import MINUTE, format_time, locate, to_seconds
+from gustfront.core.times import MINUTE, format_time, locate
 from gustfront.display.canvas import Classes, View, add_key, classify
 from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
 
@@ -122,7 +122,7 @@ def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int
 def _heading(data: xr.Dataset) -> str:
     heading = f"{quantity_of(data).label}, observed"
     if is_forecast(data):
-        start = _clock(to_seconds(data["forecast_reference_time"].values)[()])
+        start = _clock(reference_time(data))
         heading = f"Forecast by {data.attrs.get('model', 'an unnamed model')} from {start}"
     marks = marks_of(data)
     if SIMULATED in marks:
@@ -173,18 +173,18 @@ def _animate(
     for image in images:
         image.axes.title.set_text("")
     canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
+    background = canvas.copy_from_bbox(figure.bbox)
     palette = _palette(images[0])
     frames = []
     for moment in moments:
-        canvas.restore_region(background)  # type: ignore[no-untyped-call]
+        canvas.restore_region(background)
         for image, panel in zip(images, moment, strict=True):
             axes = image.axes
             image.set_data(panel.picture[view.rows, view.columns])
             axes.title.set_text(panel.title)
             for artist in (image, *axes.collections, *axes.spines.values(), axes.title):
                 axes.draw_artist(artist)
-        rgb = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        rgb = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         frames.append(rgb.quantize(palette=palette, dither=Image.Dither.NONE))
     durations = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
     frames[0].save(

@@ -89,19 +89,19 @@ def _scan_file(path: Path, options: ReadOptions) -> list[Frame]:
 def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     if options.first_time is not None:
         return space_evenly(frames, options.first_time, options.interval)
-    if options.interval is not None and all(frame.time is None for frame in frames):
-        if all(time_in_name(Path(frame.source), options.time_format) is None for frame in frames):
-            return space_evenly(frames, None, options.interval)
     per_source = Counter(frame.source for frame in frames)
-    timed = []
-    for frame in frames:
-        time = frame.time
-        if (time is None or options.time_format) and per_source[frame.source] == 1:
-            time = time_in_name(Path(frame.source), options.time_format)
-        if time is None:
-            raise GustfrontError(
-                f"{frame.source}: states no time; give --first-time and --interval, "
-                "or --time-format to read it from the file's name"
-            )
-        timed.append(replace(frame, time=time))
-    return timed
+    frames = [
+        replace(frame, time=time_in_name(Path(frame.source), options.time_format))
+        if (frame.time is None or options.time_format) and per_source[frame.source] == 1
+        else frame
+        for frame in frames
+    ]
+    untimed = [frame for frame in frames if frame.time is None]
+    if len(untimed) == len(frames) and options.interval is not None:
+        return space_evenly(frames, None, options.interval)
+    if untimed:
+        raise GustfrontError(
+            f"{untimed[0].source}: states no time; give --first-time and --interval, "
+            "or --time-format to read it from the file's name"
+        )
+    return frames

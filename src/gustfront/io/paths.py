@@ -18,7 +18,8 @@ Inputs = PathLike | Iterable[PathLike]
 _DATA_SUFFIXES = {".nc", ".nc4", ".h5", ".hf5", ".hdf", ".hdf5", ".grib2", ".grb2", ".tif", ".tiff"}
 _UNFINISHED_SUFFIXES = {".part", ".partial", ".tmp", ".crdownload", ".filepart"}
 _STAMP = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)[-_.T ]?(\d\d)[-_.:h]?(\d\d)(?:[-:]?(\d\d))?(?!\d)"
+    r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)"  # the date
+    r"[-_.T ]?(\d\d)[-_.:h]?(\d\d)(?:[-:]?(\d\d))?(?!\d)"
 )
 
 

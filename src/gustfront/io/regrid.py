@@ -85,7 +85,7 @@ def resample(field: Field, source: Grid, target: Grid) -> Field:
 def _overlaps(
     start: float, size: float, count: int, new_start: float, new_size: float, new_count: int
 ) -> Any:
-    """Sparse `(new, old)`: the share of each new cell, within the grid, that each old cell fills."""
+    """Sparse `(new, old)`: how much of each new cell, within the grid, each old one fills."""
     from scipy import sparse
 
     edges = (new_start + new_size * (np.arange(new_count + 1) - 0.5) - start) / size + 0.5

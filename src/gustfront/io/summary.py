@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.archive import archive_of_frames
-from gustfront.core.forecasts import is_forecast
+from gustfront.core.forecasts import is_forecast, reference_time
 from gustfront.core.grid import Grid
 from gustfront.core.observations import checked, marks_of, quantity_of, step_of, times_of
-from gustfront.core.times import format_duration, format_time, to_seconds
+from gustfront.core.times import format_duration, format_time
 from gustfront.io.forecast_files import holds_forecast, open_forecast
 from gustfront.io.opening import scan_inputs
 from gustfront.io.paths import Inputs, find_files
@@ -40,7 +40,7 @@ def _describe(data: xr.Dataset) -> str:
     times = times_of(data)
     span = " to ".join(dict.fromkeys((format_time(times[0]), format_time(times[-1]))))
     if is_forecast(data):
-        start = format_time(to_seconds(data["forecast_reference_time"].values)[()])
+        start = format_time(reference_time(data))
         rows["forecast"] = f"{data.attrs.get('model', 'unknown model')} from {start} UTC"
         rows["leads"] = f"{len(times)}, valid {span} UTC"
     else:

@@ -121,7 +121,7 @@ def zarr_writer(path: Path, outline: xr.Dataset) -> Iterator[PlaneWriter]:
             fill_value=np.nan,
             compressors=numcodecs.Zstd(level=1),
             attributes={
-                "_ARRAY_DIMENSIONS": list(variable.dims),
+                "_ARRAY_DIMENSIONS": list(map(str, variable.dims)),
                 **variable.attrs,
                 **links,
                 **placed,

@@ -85,9 +85,9 @@ def forecast(
     observations = checked(observations, quantity)
     if out is not None:
         check_forecast_output(Path(out), sources_of(observations))
+    chosen_here, held = model is None, quantity_of(observations)
     if model is None:
         model = default_model(get_quantity(quantity or default_target(observations)).name)
-        log.info("using the model %s", model)
     model = load_model(model, device)
     observations = _as_target(observations, model, quantity, zr)
     times = times_of(observations)
@@ -112,9 +112,14 @@ def forecast(
     indices = history_indices(times, last, own_step, model.needs.history)
     if not spans((times[last] - times[indices]) / own_step, model.needs.min_history):
         raise _too_little_history(model, times[last], len(indices))
+    window = read_window(observations, indices, own_step)
+    # Only now, so that a mistake is reported by itself.
+    if chosen_here:
+        log.info("using the model %s", model.name)
+    if held is not window.quantity:
+        notes.insert(0, f"{window.quantity.name} from {held.name} by Z = {zr[0]:g} R^{zr[1]:g}")
     for note in notes:
         log.warning("%s", note)
-    window = read_window(observations, indices, own_step)
 
     leads = model.predict(window, request)
     if window.grid != grid:
@@ -141,11 +146,7 @@ def _as_target(
     own = model.needs.quantity
     if own and quantity and get_quantity(quantity).name != own:
         raise GustfrontError(f"{model.name} forecasts {own}, not {quantity}")
-    target = own or quantity or default_target(observations)
-    converted = convert(observations, target, zr)
-    if converted is not observations:
-        log.info("converting %s to %s by Z = %g R^%g", quantity_of(observations).name, target, *zr)
-    return converted
+    return convert(observations, own or quantity or default_target(observations), zr)
 
 
 def _reference_index(times: Times, at: TimeLike | None, step: np.timedelta64 | None) -> int:
@@ -179,7 +180,7 @@ def _lead_times(
     if needs.step is not None and step % needs.step:
         raise GustfrontError(f"{model.name} steps by {format_duration(needs.step)}, not {each}")
     if lead is None:
-        lead = step * max(min(_DEFAULT_LEAD, needs.horizon) // step, 1)
+        lead = step * max(int(min(_DEFAULT_LEAD, needs.horizon) // step), 1)
     lead = parse_duration(lead, "lead")
     if lead > needs.horizon:
         raise GustfrontError(

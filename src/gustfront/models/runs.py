@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -89,7 +90,8 @@ def load_run(folder: Path, device: str | None = None) -> Run:
         architecture = Architecture(
             **{key: manifest.recipe[key] for key in Architecture.model_fields}
         )
-        module = Wrapped(architecture)
+        with torch.random.fork_rng(devices=[]):  # building draws weights that are thrown away
+            module = Wrapped(architecture)
         module.load_state_dict(safetensors.torch.load(data))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:160]

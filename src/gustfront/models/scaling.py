@@ -24,11 +24,9 @@ class Scaling:
         count = total = squares = 0.0
         for frame in frames:
             values = quantity.transform(frame[~np.isnan(frame)]).astype(np.float64)
-            count, total, squares = (
-                count + values.size,
-                total + values.sum(),
-                squares + values @ values,
-            )
+            count += values.size
+            total += float(values.sum())
+            squares += float(values @ values)
         mean = total / max(count, 1)
         variance = squares / max(count, 1) - mean**2
         if not variance > 1e-10:

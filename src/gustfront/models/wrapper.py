@@ -33,7 +33,7 @@ class Wrapped(nn.Module):
         self.gain = nn.Parameter(torch.zeros(leads, leads)) if wrapped else None
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.network(x)[:, :, 0]
+        output = self.network(x)[:, :, 0]
         if self.gain is None:
             return output
         return x[:, -1:, 0] + (self.gain @ output.flatten(2)).view(output.shape)

@@ -34,7 +34,7 @@ class Displacement:
         top, left = max(rows.start // k - 1, 0), max(columns.start // k - 1, 0)
         nodes = self.offsets[top : rows.stop // k + 2, left : columns.stop // k + 2]
         fine = cv2.resize(nodes, None, fx=k, fy=k, interpolation=cv2.INTER_LINEAR)
-        return np.asarray(fine)[
+        return np.asarray(fine, np.float32)[
             rows.start - top * k : rows.stop - top * k,
             columns.start - left * k : columns.stop - left * k,
         ]
@@ -53,15 +53,15 @@ class Displacement:
             out = result[top - rows.start : bottom - rows.start]
             _remap(field, offsets, cv2.INTER_NEAREST, out)
             if not nearest:
-                # Where a bilinear corner is NaN the nearest pixel stays, so coverage does not erode.
+                # Beside a NaN the nearest pixel stays, so that coverage does not erode.
                 smooth = _remap(field, offsets, cv2.INTER_LINEAR, np.empty_like(out))
-                np.copyto(out, smooth, where=smooth == smooth)
+                np.copyto(out, smooth, where=~np.isnan(smooth))
         return result
 
 
 def _remap(field: Field, offsets: Field, interpolation: int, out: Field) -> Field:
     flags = interpolation | cv2.WARP_RELATIVE_MAP
-    cv2.remap(field, offsets, None, flags, out, cv2.BORDER_CONSTANT, _UNKNOWN)  # type: ignore[call-overload]
+    cv2.remap(field, offsets, None, flags, out, cv2.BORDER_CONSTANT, _UNKNOWN)
     return out
 
 
@@ -103,5 +103,5 @@ class Motion:
         flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
         nodes = offsets / np.float32(self.stride)
         return np.asarray(
-            cv2.remap(self.velocity, nodes, None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(self.velocity, nodes, None, flags, borderMode=cv2.BORDER_REPLICATE)
         )

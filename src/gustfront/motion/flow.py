@@ -60,7 +60,9 @@ def _prepare(frame: Field, shrink: int, quantity: Quantity) -> tuple[Image, Imag
     rows, columns = (max(-(-side // stride) * _NODE, _MIN_SIDE) for side in frame.shape)
     below, beside = rows * shrink - frame.shape[0], columns * shrink - frame.shape[1]
     padded = cv2.copyMakeBorder(frame, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=(np.nan,))
-    small = np.asarray(cv2.resize(padded, (columns, rows), interpolation=cv2.INTER_AREA))
+    small = np.asarray(
+        cv2.resize(padded, (columns, rows), interpolation=cv2.INTER_AREA), np.float32
+    )
     seen = ~np.isnan(small)
     low, high = quantity.transform(np.array([quantity.levels[0], quantity.levels[-2]], np.float32))
     level = np.where(seen, (quantity.transform(small) - low) * (255 / (high - low)), 0)
@@ -80,7 +82,7 @@ def _match(older: Image, newer: Image, seen: Image, scale: float) -> Field:
     weight = (newer * inside).astype(np.float32)
     size = newer.shape[1] // _NODE, newer.shape[0] // _NODE
     layers = cv2.merge([back[..., 0] * weight, back[..., 1] * weight, weight])
-    sums = np.asarray(cv2.resize(layers, size, interpolation=cv2.INTER_AREA))
+    sums = np.asarray(cv2.resize(layers, size, interpolation=cv2.INTER_AREA), np.float32)
     return sums * np.array([-scale, -scale, 1], np.float32)
 
 

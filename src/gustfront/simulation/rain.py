@@ -36,9 +36,13 @@ def simulate_rain(
     spin = rng.uniform(-0.06, 0.06)  # degrees a minute
     side = 2 * size
     cells = _draw_cells(rng, side, heading, clock)
+    # Cells are drawn round, then bent out of shape.
+    bend = cv2.GaussianBlur(rng.standard_normal((side, side, 2), np.float32), (0, 0), 5)
+    bend = bend * np.float32(3.2 / bend.std())
+    flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
     rain = np.empty((frames, size, size), np.float32)
     for index, (now, texture) in enumerate(zip(clock, _textures(rng, side, minutes), strict=False)):
-        moving = _envelope(cells, now, side) * np.exp(texture)
+        moving = cv2.remap(_envelope(cells, now, side), bend, None, flags) * np.exp(texture)
         view = cv2.getRotationMatrix2D((side / 2, side / 2), spin * now, 1.0)
         view[:, 2] += speed * now * np.array([math.cos(heading), -math.sin(heading)]) - size / 2
         rain[index] = cv2.warpAffine(moving, view, (size, size), borderMode=cv2.BORDER_WRAP)
@@ -65,12 +69,12 @@ def _draw_cells(
         depth = rng.normal(-behind, scatter, len(along)) - along**2 / (0.6 * side)  # a bow
         return np.asarray(side / 2 + along[:, None] * across + (depth[:, None] + side / 20) * ahead)
 
-    showers = rng.uniform(0, side, (math.ceil(side**2 * span / 900_000), 2))
+    showers = rng.uniform(0, side, (math.ceil(side**2 * span / 450_000), 2))
     return np.vstack(
         [
             group(line(22, 0, 4), radius=4.5, peak=22, life=35),
             group(line(7, 32, 14), radius=18, peak=1.3, life=90),
-            group(showers, radius=3.8, peak=11, life=28),
+            group(showers, radius=3.4, peak=7, life=28),
         ]
     )
 

@@ -67,7 +67,7 @@ class Training(LightningModule):
         if self.budget is None:
             return by_steps
         # Leave time for the last validation, and for saving.
-        usable = self.budget - 1.5 * self._validation_seconds - min(0.02 * self.budget, 10)
+        usable = self.budget - 1.5 * self._validation_seconds - min(0.02 * self.budget, 15)
         before = self.history[0]["seconds"]
         return max(by_steps, (self.elapsed - before) / max(usable - before, 1e-9))
 
@@ -128,7 +128,7 @@ class Training(LightningModule):
         reached = self._counts[:, :2].sum(axis=1) > 0
         if not reached.any():
             raise GustfrontError(
-                f"the validation frames never reach any of the thresholds {self.recipe.thresholds}; "
+                f"the validation frames reach none of the thresholds {self.recipe.thresholds}; "
                 "validate on other events, or --set thresholds= lower"
             )
         score = float(csi(self._counts[reached]).mean())

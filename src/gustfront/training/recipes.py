@@ -32,7 +32,7 @@ class Recipe(Architecture):
     quantity: str | None = None
     step: str | None = None
     thresholds: tuple[float, ...] | None = Field(None, min_length=1)
-    loss: dict[str, NonNegativeFloat] = {"mse": 1.0}
+    loss: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"mse": 1.0})
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
     batch_size: PositiveInt = 8
@@ -42,6 +42,7 @@ class Recipe(Architecture):
     stride: PositiveInt = 1
     crop: int | None = Field(None, ge=8)
     flips: bool = False
+    intensity_range: float = Field(1.0, ge=1, le=10)
     split_by: Literal["auto", "event", "time"] = "auto"
     validation_fraction: float = Field(0.15, gt=0, lt=1)
     validation_windows: PositiveInt | None = None
@@ -95,13 +96,13 @@ def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
     if isinstance(source, Recipe):
         settings = source.model_dump()
     elif Path(source).is_file() and str(source).lower() not in RECIPES:
-        settings = read_toml(Path(source))
+        settings = _merge({}, read_toml(Path(source)))
         settings = _merge(_shipped(str(settings.pop("base", "stfft"))), settings)
     else:
         settings = _shipped(str(source))
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     for key, value in pairs:
-        for part in reversed(key.lower().replace("-", "_").split(".")):
+        for part in reversed(key.split(".")):
             value = {part: value}
         settings = _merge(settings, value)
     try:
@@ -128,18 +129,21 @@ def _shipped(name: str) -> dict[str, Any]:
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Letter case does not matter, in keys or in values."""
     merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if nested else value
+    for spelled, value in changes.items():
+        key = spelled.lower().replace("-", "_")
+        if isinstance(value, Mapping):
+            value = _merge(merged[key] if isinstance(merged.get(key), Mapping) else {}, value)
+        merged[key] = value.lower() if isinstance(value, str) else value
     return merged
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = (part.strip() for part in text.partition("="))
+    key, equals, value = (part.strip() for part in text.lower().partition("="))
     if not (key and equals):
         raise GustfrontError(f"the override {text!r} is not key=value")
-    if value.lower() in ("none", "null") and key != "wrapper":
+    if value in ("none", "null") and key != "wrapper":
         return key, None
     if "," in value or value.startswith("[") or key == "thresholds":
         return key, [item.strip() for item in value.strip("[]()").split(",")]

@@ -106,11 +106,12 @@ class Samples(Dataset[tuple[Field, Field]]):
         region = self._pick_region(window, rng)
         ages = window.ages[::-1]
         past = align(window.frames[::-1], -ages, motion, region)
-        x = network_input(past, ages, self.recipe.history, self.scaling)
         # Nearest, since interpolation would wear down the peaks that are to be learned.
-        y = self.scaling.apply(
-            align(future, range(1, len(future) + 1), motion, region, nearest=True)
-        )
+        y = align(future, range(1, len(future) + 1), motion, region, nearest=True)
+        if window.quantity.nothing == 0:  # decibels do not scale by a factor
+            factor = np.float32(self.recipe.intensity_range ** rng.uniform(-1, 1))
+            past, y = past * factor, y * factor
+        x, y = network_input(past, ages, self.recipe.history, self.scaling), self.scaling.apply(y)
         y[:, np.isnan(past[0])] = np.nan  # no forecast is made there
         if self.recipe.flips:
             axes = tuple(axis for axis in (-1, -2) if rng.random() < 0.5)

@@ -77,7 +77,7 @@ def hold_out(
 def read_split(split: SplitLike) -> dict[str, list[str]]:
     """Lists of event ids (wildcards allowed) and periods ("START/END") by side."""
     given = split if isinstance(split, Mapping) else read_toml(Path(split))
-    sides = {}
+    sides: dict[str, list[str]] = {}
     for key, entries in given.items():
         side = {"training": "train", "validation": "validate"}.get(key.lower(), key.lower())
         if side not in _SIDES:
@@ -134,7 +134,7 @@ def keep_apart(
         times = part.times
         near = [times[[h in hashes for h in part.record.frame_hashes]]]
         for index in np.flatnonzero((starts - buffer <= times[-1]) & (ends + buffer >= times[0])):
-            other = held_out[index]
+            other = held_out[int(index)]
             if other.origin == part.origin or part.record.may_share_weather(other.record):
                 near.append(other.times)
         taken = np.unique(np.concatenate(near))

@@ -13,7 +13,7 @@ def count_events(
 ) -> NDArray[np.int64]:
     """`(threshold, 3)`: hits, misses and false alarms.
 
-    An event is `>=` the threshold. Only observed pixels count, and there a NaN forecast is no event.
+    An event is `>=` the threshold. Only observed pixels count; a NaN forecast is no event.
     """
     seen = ~np.isnan(observed)
     counts = []

@@ -44,7 +44,7 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
             )
         if get("gridType") != "regular_ll" or get("scanningMode") not in (0, 64):
             raise GustfrontError("its GRIB grid is not plain longitude and latitude")
-        label, unit, period = _PRODUCTS.get(product, ("", None, None))  # type: ignore[arg-type]
+        label, unit, period = _PRODUCTS.get(product, ("", None, None))
         quantity = resolve_quantity([label], options.unit or unit, options.quantity)
         clock = (get(key) for key in ("year", "month", "day", "hour", "minute", "second"))
         time = np.datetime64(datetime(*clock), "s")

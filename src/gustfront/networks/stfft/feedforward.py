@@ -21,8 +21,7 @@ class Gstffn(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.norm(x)
-        change: Tensor = self.out(F.gelu(self.first(y)) * torch.sigmoid_(self.second(y)))
-        return change.add_(x)
+        return self.out(F.gelu(self.first(y)) * torch.sigmoid_(self.second(y))).add_(x)
 
 
 class Cafffn(nn.Module):
@@ -41,5 +40,4 @@ class Cafffn(nn.Module):
         y = self.norm(x)
         second = self.second(y)
         first = self.first(y) * torch.sigmoid(second)
-        change: Tensor = self.out_first(first)
-        return change.add_(self.out_second(second * F.gelu(first))).add_(x)
+        return self.out_first(first).add_(self.out_second(second * F.gelu(first))).add_(x)

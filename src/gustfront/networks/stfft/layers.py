@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 
 def pixels(x: Tensor) -> Tensor:
@@ -49,7 +50,7 @@ class DepthwiseInTime(nn.Module):
         volume = x.unflatten(0, (-1, self.frames)).transpose(1, 2)
         on_cpu = x.device.type == "cpu" and x.dtype == self.weight.dtype
         if on_cpu and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
-            result: Tensor = _Depthwise3d.apply(volume, self.weight)  # type: ignore[no-untyped-call]
+            result = _Depthwise3d.apply(volume, self.weight)  # type: ignore[no-untyped-call]
         else:
             result = _convolve(volume, self.weight)
         return result.transpose(1, 2).flatten(0, 1)
@@ -78,8 +79,6 @@ class _Depthwise3d(torch.autograd.Function):
         for inputs, outputs in ((x[:-1], g[1:]), (x, g), (x[1:], g[:-1])):
             inputs, outputs = (t.flatten(0, 1).permute(0, 3, 1, 2) for t in (inputs, outputs))
             taps.append(
-                torch.nn.grad.conv2d_weight(  # type: ignore[no-untyped-call]
-                    inputs, (channels, 1, 3, 3), outputs, padding=1, groups=channels
-                )
+                conv2d_weight(inputs, (channels, 1, 3, 3), outputs, padding=1, groups=channels)
             )
         return _convolve(grad, weight.flip(2, 3, 4)), torch.stack(taps, dim=2)

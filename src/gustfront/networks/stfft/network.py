@@ -32,8 +32,7 @@ class EncoderBlock(nn.Module):
             frames = [unit(x[t::units]) for t, unit in enumerate(self.attention)]
             x = torch.stack([f.permute(0, 2, 3, 1) for f in frames], 1).flatten(0, 1)
             x = x.permute(0, 3, 1, 2)
-        result: Tensor = self.feedforward(x)
-        return result
+        return self.feedforward(x)
 
 
 class Stfft(nn.Module):

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from gustfront.core.quantities import QUANTITIES
+from gustfront.motion import Motion, advection, estimate_motion
+from tests.weather import showers
+
+RAIN = QUANTITIES["rain_rate"]
+
+
+def recover(frames, ages, resolution=1000.0):
+    return estimate_motion(list(frames), ages, RAIN, resolution).dense(frames[0].shape)
+
+
+def uniform(shape, velocity, stride=8):
+    nodes = tuple(-(-side // stride) for side in shape)
+    return Motion(np.full((*nodes, 2), velocity, np.float32), stride)
+
+
+def turning(shape, spin):
+    y, x = np.indices(shape) - (np.array(shape)[:, None, None] - 1) / 2
+    return np.stack([-spin * y, spin * x], axis=-1).astype(np.float32)
+
+
+@pytest.mark.parametrize("velocity", [(3, 0), (0, -2), (-1.5, 2.5), (0.4, 0.3), (9, -6)])
+@pytest.mark.parametrize(
+    ("shape", "resolution"), [((96, 96), 1000), ((200, 331), 2000), ((400, 400), 1000)]
+)
+def test_recovers_a_translation(shape, resolution, velocity):
+    frames = showers(shape, range(4), velocity)
+    error = np.linalg.norm(recover(frames, [3, 2, 1, 0], resolution) - velocity, axis=-1)
+    assert error.mean() < 0.08 + 0.02 * np.hypot(*velocity)
+
+
+@pytest.mark.parametrize("spin", [0.02, -0.04])
+def test_recovers_a_rotation(spin):
+    frames = showers((256, 256), range(4), spin=spin)
+    truth, inner = turning((256, 256), spin), np.s_[32:-32, 32:-32]
+    error = np.linalg.norm(recover(frames, [3, 2, 1, 0]) - truth, axis=-1)[inner]
+    assert error.mean() < 0.1 * np.linalg.norm(truth, axis=-1)[inner].mean()
+
+
+def test_motion_is_scaled_to_the_true_interval():
+    frames = showers((160, 160), [0, 1, 3], (3, -1))
+    np.testing.assert_allclose(recover(frames, [3, 2, 0]).mean((0, 1)), (3, -1), atol=0.1)
+
+
+def test_a_dry_half_and_the_edge_of_coverage_do_not_slow_the_rest():
+    frames = showers((200, 200), range(4), (4, 0))
+    frames[:, 100:] = 0
+    frames[:, :, :40] = frames[:, :, 160:] = np.nan
+    assert np.abs(recover(frames, [3, 2, 1, 0]) - (4, 0)).mean() < 0.15
+
+
+@pytest.mark.parametrize("value", [0, 5, np.nan])
+@pytest.mark.parametrize("shape", [(2, 2), (9, 700), (700, 9), (40, 3000), (65, 33)])
+def test_nothing_to_track_is_no_motion(shape, value):
+    assert not recover(np.full((2, *shape), value, np.float32), [1, 0]).any()
+
+
+@given(st.floats(-6, 6), st.floats(-6, 6), st.integers(1, 3))
+def test_advection_agrees_with_scipy(east, south, lead):
+    field = showers((60, 70), [0])[0]
+    (moved,) = uniform(field.shape, (east, south)).advect(field, [lead])
+    expected = ndimage.shift(field, (south * lead, east * lead), order=1, cval=np.nan)
+    inner = ndimage.binary_erosion(~np.isnan(expected), iterations=2)
+    np.testing.assert_allclose(moved[inner], expected[inner], atol=0.06)
+
+
+def test_what_blows_in_is_unknown_and_holes_move_without_growing():
+    field = np.ones((40, 40), np.float32)
+    field[10:20, 10:20] = np.nan
+    (moved,) = uniform(field.shape, (2.2, 0)).advect(field, [2])
+    expected = np.ones_like(field)
+    expected[:, :4] = expected[10:20, 14:24] = np.nan
+    np.testing.assert_allclose(moved, expected, rtol=1e-6)
+
+
+def test_trajectories_curve():
+    spin, steps = 0.1, 12
+    first, last = showers((128, 128), [0, steps], spin=spin)
+    motion = Motion(turning((32, 32), spin) * 4, 4)
+    (moved,) = motion.advect(first, [steps])
+    inner = np.s_[30:-30, 30:-30]
+    assert np.abs(moved - last)[inner].mean() < 0.03 * last[inner].mean()
+
+
+def test_bands_and_regions_leave_no_seams(monkeypatch):
+    field = showers((90, 75), [0])[0]
+    (path,) = Motion(turning((12, 10), 0.3), 8).trace([-3])
+    whole = path.fetch(field)
+    monkeypatch.setattr(advection, "_BAND_PIXELS", 500)
+    np.testing.assert_allclose(path.fetch(field), whole, atol=0.02)
+    region = slice(17, 64), slice(31, 75)
+    np.testing.assert_allclose(path.fetch(field, region), whole[region], atol=0.02)
