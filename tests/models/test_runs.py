@@ -29,7 +29,7 @@ def active(folder):
     """The same run with a network that does something."""
     run = gustfront.load_model(folder)
     with torch.no_grad():
-        run.module.gain += 0.3 * torch.eye(2)
+        run.module.gain += 0.3 * torch.eye(*run.module.gain.shape)
     return run
 
 

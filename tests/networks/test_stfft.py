@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gustfront
+from gustfront.networks.stfft import layers
 from tests.networks.plain_stfft import plain_stfft
 
 SMALL = {"width": 4, "depths": (1, 2, 1), "heads": 2}
@@ -66,3 +67,10 @@ def test_samples_of_a_batch_are_independent():
     network = build(**SMALL)
     x = torch.randn(3, 3, 1, 12, 12, dtype=torch.float64)
     torch.testing.assert_close(network(x)[1:2], network(x[1:2]))
+
+
+def test_bands_leave_no_seams(monkeypatch):
+    monkeypatch.setattr(layers, "_BAND_VALUES", 1)
+    network, x = build(**SMALL), torch.randn(2, 3, 1, 100, 8, dtype=torch.float64)
+    with torch.inference_mode():
+        torch.testing.assert_close(network(x), plain_stfft(x, network.state_dict(), **SMALL))

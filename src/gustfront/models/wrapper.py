@@ -6,12 +6,13 @@ then carried on to each lead. Training carries the targets back instead, so a cr
 margin and no gradient passes through a warp.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import QUANTITIES
@@ -21,6 +22,10 @@ from gustfront.motion import Motion
 from gustfront.motion.advection import Region
 
 
+_BLURS = (3, 5, 9, 15)
+"""Widths of the box filters, each applied on top of those before."""
+
+
 class Wrapped(nn.Module):
     """`(batch, history, 2, y, x)` to `(batch, leads, y, x)`, both scaled."""
 
@@ -28,15 +33,31 @@ class Wrapped(nn.Module):
         super().__init__()
         leads = architecture.leads
         self.network = architecture.network.build(architecture.history, leads)
-        # Mixing the leads from zero silences any network, whatever its last layer is.
+        # Each lead's change mixes the network's outputs and the smoothings. Starting the mix at
+        # zero silences any network, whatever its last layer is.
         wrapped = architecture.wrapper != "none"
-        self.gain = nn.Parameter(torch.zeros(leads, leads)) if wrapped else None
+        self.gain = nn.Parameter(torch.zeros(leads, leads + len(_BLURS))) if wrapped else None
 
     def forward(self, x: Tensor) -> Tensor:
         output = self.network(x)[:, :, 0]
         if self.gain is None:
             return output
-        return x[:, -1:, 0] + (self.gain @ output.flatten(2)).view(output.shape)
+        last = x[:, -1:, 0]
+        changes = torch.cat([output, *_smoothings(last)], dim=1)
+        return last + (self.gain @ changes.flatten(2)).view(output.shape)
+
+
+def _smoothings(last: Tensor) -> Iterator[Tensor]:
+    """What blurring would change, at growing scales.
+
+    Small features are the first to go, and a network is slow to learn to cancel them exactly.
+    """
+    blurred = last
+    for k in _BLURS:
+        padded = F.pad(blurred, (k // 2,) * 4, "replicate")
+        taps = last.new_full((1, 1, k, 1), 1 / k)
+        blurred = F.conv2d(F.conv2d(padded, taps), taps.mT)
+        yield 3 * (blurred - last)  # scaled to the size of a network's outputs
 
 
 def align(

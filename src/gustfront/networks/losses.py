@@ -9,8 +9,10 @@ from torch.nn import functional as F
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Of prediction, target and event thresholds."""
 
-_SOFTNESS = 0.15
+_SOFTNESS = 0.2
 """Width of the step that stands in for `>=`, in standard deviations of the training data."""
+_RARE = 0.002
+"""Events on a smaller share of a sample's pixels count for less: they are mostly luck."""
 
 
 def _masked_mean(error: Callable[..., Tensor]) -> Loss:
@@ -24,14 +26,17 @@ def _masked_mean(error: Callable[..., Tensor]) -> Loss:
 
 
 def soft_csi(prediction: Tensor, target: Tensor, thresholds: Tensor) -> Tensor:
-    """One minus a differentiable CSI, pooled over the batch and averaged over thresholds."""
+    """One minus a differentiable CSI, averaged over thresholds and samples.
+
+    Pooling the batch instead would let widespread rain drown out scattered showers.
+    """
     # Neighbours say much the same, and every pixel at every threshold costs more than the network.
-    prediction, target = (t[..., ::3, ::3].flatten() for t in (prediction, target))
+    prediction, target = (t[..., ::3, ::3].flatten(1)[:, None] for t in (prediction, target))
     forecast = torch.sigmoid((prediction - thresholds[:, None]) / _SOFTNESS) * ~target.isnan()
     happened = (target >= thresholds[:, None]).to(forecast.dtype)
-    hits = (forecast * happened).sum(1)
-    either = forecast.sum(1) + happened.sum(1) - hits
-    return (1 - (hits + 1) / (either + 1)).mean()
+    hits = (forecast * happened).mean(2)
+    either = forecast.mean(2) + happened.mean(2) - hits
+    return 1 - (hits / (either + _RARE)).mean()
 
 
 LOSSES: dict[str, Loss] = {

@@ -18,7 +18,7 @@ from gustfront.models.wrapper import Wrapped
 from gustfront.networks.losses import LOSSES
 from gustfront.training.data import TrainingData
 from gustfront.training.sampling import Samples, steps_per_epoch
-from gustfront.verification.contingency import count_events, csi
+from gustfront.verification.contingency import count_events, mean_csi
 
 _WARMUP_STEPS = 30
 
@@ -124,14 +124,12 @@ class Training(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self._validation_seconds = time.monotonic() - self._validation_started
-        # Thresholds that the observations never reach would reward nothing but silence.
-        reached = self._counts[:, :2].sum(axis=1) > 0
-        if not reached.any():
+        score = float(mean_csi(self._counts))
+        if math.isnan(score):
             raise GustfrontError(
                 f"the validation frames reach none of the thresholds {self.recipe.thresholds}; "
                 "validate on other events, or --set thresholds= lower"
             )
-        score = float(csi(self._counts[reached]).mean())
         losses = {
             name: float(np.mean([row[name] for row in self._losses])) if self._losses else math.nan
             for name in ("loss", *self.recipe.loss)

@@ -31,7 +31,7 @@ class Recipe(Architecture):
 
     quantity: str | None = None
     step: str | None = None
-    thresholds: tuple[float, ...] | None = Field(None, min_length=1)
+    thresholds: tuple[float, ...] | None = Field(None, min_length=1, max_length=32)
     loss: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"mse": 1.0})
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
@@ -59,6 +59,11 @@ class Recipe(Architecture):
     def _valid_step(cls, step: str | None) -> str | None:
         return step and format_duration(parse_duration(step, "step"))
 
+    @field_validator("thresholds")
+    @classmethod
+    def _ascending(cls, levels: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return levels and tuple(sorted(set(levels)))
+
     @field_validator("loss")
     @classmethod
     def _known_losses(cls, weights: dict[str, float]) -> dict[str, float]:
@@ -72,13 +77,15 @@ class Recipe(Architecture):
 RECIPES: dict[str, dict[str, Any]] = {
     "stfft": {
         "network": {"name": "stfft", "size": "small"},
-        "loss": {"mse": 1.0, "soft_csi": 1.0},
+        "loss": {"mse": 1.0, "soft_csi": 12.0},
         "learning_rate": 3e-3,
-        "epochs": 40,
-        "steps_per_epoch": 200,
+        "batch_size": 6,
+        "epochs": 24,
+        "steps_per_epoch": 300,
         "patience": 12,
         "crop": 96,
         "flips": True,
+        "intensity_range": 4.0,
         "validation_windows": 8,
     },
     "stfft-paper": {

@@ -21,7 +21,7 @@ from gustfront.motion.advection import Region
 from gustfront.training.recipes import Recipe
 
 _CACHE_BYTES = 2**30
-_CANDIDATES = 6
+_CANDIDATES = 3
 """Crops drawn for each one used. The odds follow their signal, or most would be dry."""
 
 

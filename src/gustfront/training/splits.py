@@ -42,18 +42,17 @@ class Part:
         return complete_windows(self.times, step, recipe.history, recipe.leads)[:: recipe.stride]
 
     def keep(self, wanted: NDArray[np.bool_]) -> list["Part"]:
-        """A list of the part with only the wanted frames; empty if there are none."""
-        if not wanted.any():
-            return []
-        times = self.times[wanted]
-        record = replace(
-            self.record,
-            period=(format_time(times[0]), format_time(times[-1])),
-            frame_hashes=tuple(
-                h for h, w in zip(self.record.frame_hashes, wanted, strict=True) if w
-            ),
-        )
-        return [Part(self.observations.isel(time=wanted), record, self.origin)]
+        """A part for each run of wanted frames, so that no period claims a frame it lacks."""
+        edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2)
+        times, parts = self.times, []
+        for start, stop in edges:
+            record = replace(
+                self.record,
+                period=(format_time(times[start]), format_time(times[stop - 1])),
+                frame_hashes=self.record.frame_hashes[start:stop],
+            )
+            parts.append(Part(self.observations.isel(time=slice(start, stop)), record, self.origin))
+        return parts
 
 
 def hold_out(

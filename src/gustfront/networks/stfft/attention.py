@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gustfront.networks.stfft.layers import ChannelNorm, depthwise, pixels, pointwise
+from gustfront.networks.stfft.layers import ChannelNorm, depthwise, gate, pixels, pointwise
 
 Pooling = Literal["both", "max", "mean"]
 
@@ -86,6 +86,6 @@ class Mhsffa(_SquaredAttention):
     def forward(self, x: Tensor) -> Tensor:
         y = self.norm(x)
         key = pixels(self.key(y))
-        q = pixels(self.query(y)) * F.gelu(key)
-        k = key * torch.sigmoid(q)
+        q = gate(pixels(self.query(y)), F.gelu(key))
+        k = gate(key, q.sigmoid())
         return self.attend(x, q.mT @ k, (q * q).sum(1), (k * k).sum(1), self.value(y))

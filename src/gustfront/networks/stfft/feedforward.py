@@ -1,10 +1,16 @@
 """STFFT's two gated feed-forward modules."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gustfront.networks.stfft.layers import ChannelNorm, DepthwiseInTime, depthwise, pointwise
+from gustfront.networks.stfft.layers import (
+    ChannelNorm,
+    DepthwiseInTime,
+    depthwise,
+    gate,
+    in_bands,
+    pointwise,
+)
 
 
 class Gstffn(nn.Module):
@@ -20,8 +26,11 @@ class Gstffn(nn.Module):
         self.out = pointwise(hidden, channels)
 
     def forward(self, x: Tensor) -> Tensor:
+        return in_bands(self._block, x)
+
+    def _block(self, x: Tensor) -> Tensor:
         y = self.norm(x)
-        return self.out(F.gelu(self.first(y)) * torch.sigmoid_(self.second(y))).add_(x)
+        return self.out(gate(F.gelu(self.first(y)), self.second(y).sigmoid_())).add_(x)
 
 
 class Cafffn(nn.Module):
@@ -37,7 +46,10 @@ class Cafffn(nn.Module):
         self.out_first, self.out_second = pointwise(hidden, channels), pointwise(hidden, channels)
 
     def forward(self, x: Tensor) -> Tensor:
+        return in_bands(self._block, x)
+
+    def _block(self, x: Tensor) -> Tensor:
         y = self.norm(x)
         second = self.second(y)
-        first = self.first(y) * torch.sigmoid(second)
-        return self.out_first(first).add_(self.out_second(second * F.gelu(first))).add_(x)
+        first = gate(self.first(y), second.sigmoid())
+        return self.out_first(first).add_(self.out_second(gate(second, F.gelu(first)))).add_(x)

@@ -4,12 +4,16 @@ Feature maps are `(batch, channel, y, x)` in channels-last memory throughout: CP
 are several times faster on it, and a map is then also a `(pixel, channel)` matrix for free.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
+
+
+_BAND_VALUES = 2**20
 
 
 def pixels(x: Tensor) -> Tensor:
@@ -23,6 +27,28 @@ def pointwise(channels_in: int, channels_out: int) -> nn.Conv2d:
 
 def depthwise(channels: int) -> nn.Conv2d:
     return nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
+
+
+def gate(owned: Tensor, other: Tensor) -> Tensor:
+    """Their product. With no gradient to keep `owned` for, it is overwritten."""
+    return owned * other if torch.is_grad_enabled() else owned.mul_(other)
+
+
+def in_bands(block: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a block that looks one pixel around, a band of rows at a time where that is faster.
+
+    On a CPU these blocks wait for memory, and a band's intermediate maps stay in cache.
+    """
+    rows = x.shape[2]
+    band = max(_BAND_VALUES * rows // x.numel(), 16)
+    if torch.is_grad_enabled() or x.device.type != "cpu" or rows < 2 * band:
+        return block(x)
+    result = torch.empty_like(x)
+    for top in range(0, rows, band):
+        above = min(top, 1)
+        part = x[:, :, top - above : top + band + 1].contiguous(memory_format=torch.channels_last)
+        result[:, :, top : top + band] = block(part)[:, :, above : above + band]
+    return result
 
 
 class ChannelNorm(nn.Module):

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/installed
+	$(BIN)/gustfront demo -o demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/installed
+	$(INSTALL) '.[benchmarks]'
+	$(BIN)/python -m benchmarks.extrapolation
+	$(BIN)/python -m benchmarks.stfft_speed
+	$(BIN)/python -m benchmarks.commands
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gustfront needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) '.[dev]'
+	@touch $@
