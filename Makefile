@@ -7,23 +7,27 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/installed
 	$(BIN)/gustfront demo -o demo
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(BIN)/pytest
 
-lint: .venv/installed
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: .venv/installed
-	$(INSTALL) '.[benchmarks]'
+benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks.extrapolation
 	$(BIN)/python -m benchmarks.stfft_speed
+	$(BIN)/python -m benchmarks.verification
 	$(BIN)/python -m benchmarks.commands
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gustfront needs Python 3.11 or later; name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
 	$(INSTALL) '.[dev]'
 	@touch $@

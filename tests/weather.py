@@ -81,3 +81,11 @@ def write_tiff(path, values, tags=None, **profile):
         raster.write(bands)
         raster.update_tags(**(tags or {}))
     return path
+
+
+def season(count):
+    """Storms a month apart."""
+    return [
+        storm(seed=n, first_time=START + np.timedelta64(31 * n, "D")).assign_attrs(id=f"case-{n}")
+        for n in range(count)
+    ]

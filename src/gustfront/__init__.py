@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from gustfront import networks
     from gustfront.core.observations import as_observations
     from gustfront.display.maps import plot
+    from gustfront.display.report import report
+    from gustfront.io.any_forecast import as_forecast
     from gustfront.io.forecast_files import open_forecast
     from gustfront.io.opening import open, open_archive
     from gustfront.io.store import ingest
@@ -17,11 +19,14 @@ if TYPE_CHECKING:
     from gustfront.models.registry import load_model
     from gustfront.simulation.rain import simulate_rain
     from gustfront.training.trainer import train
+    from gustfront.verification.hindcast import verify
+    from gustfront.verification.scoring import score
 
 __version__ = "0.1.0"
 
 # Each name loads its libraries on first use, so importing gustfront costs next to nothing.
 _HOMES = {
+    "as_forecast": "io.any_forecast",
     "as_observations": "core.observations",
     "forecast": "models.forecasting",
     "info": "io.summary",
@@ -31,12 +36,16 @@ _HOMES = {
     "open_archive": "io.opening",
     "open_forecast": "io.forecast_files",
     "plot": "display.maps",
+    "report": "display.report",
+    "score": "verification.scoring",
     "simulate_rain": "simulation.rain",
     "train": "training.trainer",
+    "verify": "verification.hindcast",
 }
 
 __all__ = [
     "GustfrontError",
+    "as_forecast",
     "as_observations",
     "forecast",
     "info",
@@ -47,8 +56,11 @@ __all__ = [
     "open_archive",
     "open_forecast",
     "plot",
+    "report",
+    "score",
     "simulate_rain",
     "train",
+    "verify",
 ]
 
 

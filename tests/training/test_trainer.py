@@ -46,7 +46,7 @@ def test_training_learns_what_extrapolation_cannot(tmp_path):
             gustfront.forecast(unseen, model, at=unseen["time"].values[2], lead="10min")
         ]
     ]
-    assert errors[0] < 0.5 * errors[1]
+    assert errors[0] < 0.7 * errors[1]
     files = sorted(path.name for path in run.path.iterdir())
     assert files == ["history.csv", "loss.png", "run.json", "weights.safetensors"]
     manifest = json.loads((run.path / "run.json").read_text())

@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 import typer
 
 import gustfront
-from gustfront.cli.options import Bbox, Device, Inputs, box, numbers, reads_files, text
+from gustfront.cli.options import (
+    Bbox,
+    Device,
+    Inputs,
+    Scheduler,
+    Zr,
+    box,
+    numbers,
+    reads_files,
+    text,
+)
 
 
 def demo(
@@ -38,10 +48,19 @@ def ingest(
     bbox: Bbox = None,
     resolution: Annotated[str | None, text("New pixel size: 2km, 500m, 0.05deg.", "SIZE")] = None,
     step: Annotated[str | None, text("Keep one frame in each such step.", "DURATION")] = None,
+    scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
     """Gather observations in a Zarr store. Rerun it to add new frames."""
-    gustfront.ingest(inputs, out, bbox=box(bbox), resolution=resolution, step=step, **reading)
+    gustfront.ingest(
+        inputs,
+        out,
+        bbox=box(bbox),
+        resolution=resolution,
+        step=step,
+        scheduler=scheduler,
+        **reading,
+    )
     typer.echo(out)
 
 
@@ -57,13 +76,13 @@ def forecast(
     step: Annotated[str | None, text("The time between leads.", "DURATION")] = None,
     plot: Annotated[Path | None, text("Also draw it: .gif or .png.", "FILE")] = None,
     bbox: Bbox = None,
-    zr: Annotated[str, text("a and b of Z = a R^b. By default 200,1.6.", "A,B")] = "200,1.6",
+    zr: Zr = "200,1.6",
     device: Device = None,
     **reading: Any,
 ) -> None:
     """Forecast from the latest observations, or from an earlier time."""
     area = box(bbox)
-    relation: Any = numbers(zr, "--zr", "200,1.6")
+    relation = numbers(zr, "--zr", "200,1.6")
     observations = gustfront.open(inputs, zr=relation, **reading)
     if plot is not None:
         from gustfront.core.observations import sources_of
@@ -164,6 +183,3 @@ def simulate(
         later = storm["time"] + np.timedelta64(2 * (number % 40_000), "D")
         write_observations(storm.assign_coords(time=later), path)
         typer.echo(path)
-
-
-COMMANDS = (demo, info, ingest, forecast, train, plot, simulate)

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 import gustfront
-from gustfront.cli.commands import COMMANDS
+from gustfront.cli.commands import demo, forecast, info, ingest, plot, simulate, train
+from gustfront.cli.verifying import score, verify
 from gustfront.core.errors import GustfrontError, log
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in COMMANDS:
+for command in (demo, info, ingest, forecast, train, verify, score, plot, simulate):
     app.command()(command)
 
 

@@ -21,6 +21,8 @@ Inputs = Annotated[
 Bbox = Annotated[
     str | None, text("The area, in degrees (in x and y with no georeference).", "W,S,E,N")
 ]
+Scheduler = Annotated[str | None, text("A Dask scheduler to run on.", "ADDRESS")]
+Zr = Annotated[str, text("a and b of Z = a R^b. By default 200,1.6.", "A,B")]
 Device = Annotated[str | None, text("cpu, cuda or mps. By default, the best present.", "NAME")]
 
 _READING = {
@@ -58,15 +60,15 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def numbers(given: str | None, option: str, example: str) -> tuple[float, ...] | None:
-    """As many numbers as the example has."""
+def numbers(given: str | None, option: str, example: str, *, any_count: bool = False) -> Any:
+    """A tuple of as many numbers as the example has; None for None."""
     if given is None:
         return None
     try:
         values = tuple(map(float, re.split(r"[,;\s]+", given.strip("()[] "))))
     except ValueError:
         values = ()
-    if len(values) != example.count(",") + 1:
+    if not values or not (any_count or len(values) == example.count(",") + 1):
         raise GustfrontError(f"cannot read {option} {given!r}; write it like {example}")
     return values
 

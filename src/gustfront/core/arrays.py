@@ -7,13 +7,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
+
+from gustfront.core.errors import GustfrontError
 
 Field = NDArray[np.float32]
 Loader = Callable[[], Field]
 """Decodes one frame, `(y, x)`."""
+
+THREADS = min(os.cpu_count() or 1, 8)
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -24,8 +28,19 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     items = list(items)
     if len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(len(items), THREADS)) as pool:
         return list(pool.map(work, items))
+
+
+def as_field(array: ArrayLike) -> Field:
+    """Anyone's array as float32, with masked values as NaN."""
+    try:
+        return np.ma.filled(np.ma.asarray(array, dtype=np.float32), np.nan)
+    except (TypeError, ValueError):
+        raise GustfrontError(
+            f"expected an array of numbers, not {type(array).__name__}; "
+            "files are read by gustfront.open"
+        ) from None
 
 
 class _Frames(BackendArray):

@@ -226,7 +226,7 @@ def _time_variable(data: xr.Dataset, name: str) -> Hashable | None:
     return max(candidates, key=rank, default=None)
 
 
-def _decode_times(values: np.ndarray, like: xr.Variable) -> Times:
+def decode_times(values: np.ndarray, like: xr.Variable) -> Times:
     if values.dtype.kind != "M":
         calendar = str(like.attrs.get("calendar", "standard")).lower()
         attributes = {"units": like.attrs["units"], "calendar": calendar}
@@ -250,15 +250,15 @@ def read_times(data: xr.Dataset, name: str) -> tuple[Times | None, np.ndarray | 
     if key is None:
         return None, None
     time = data.variables[key]
-    times = _decode_times(np.atleast_1d(time.values), time)
+    times = decode_times(np.atleast_1d(time.values), time)
     edges = time.attrs.get("bounds") or time.encoding.get("bounds")
     if edges in data.variables:
         bounds = data.variables[edges].transpose(*time.dims, ...)
         own_units = bounds if _is_time(bounds) else time
-        return times, np.sort(_decode_times(bounds.values.reshape(-1, 2), own_units), axis=1)
+        return times, np.sort(decode_times(bounds.values.reshape(-1, 2), own_units), axis=1)
     start = data.variables.get("start_time")
     if key != "start_time" and start is not None and _is_time(start) and start.dims == time.dims:
-        return times, np.stack([_decode_times(np.atleast_1d(start.values), start), times], axis=1)
+        return times, np.stack([decode_times(np.atleast_1d(start.values), start), times], axis=1)
     return times, None
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +31,11 @@ class Lead:
     """`(threshold, y, x)`: the chance of reaching each threshold."""
     members: Field | None = None
     """`(member, y, x)`."""
+
+    def map(self, change: Callable[[Field], Field]) -> "Lead":
+        """With `change` applied to each of its arrays."""
+        arrays = self.field, self.probability, self.members
+        return Lead(*(None if array is None else change(array) for array in arrays))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -120,3 +125,7 @@ def reference_time(forecast: xr.Dataset) -> np.datetime64:
 
 def is_forecast(data: xr.Dataset) -> bool:
     return "lead_time" in data.dims and "forecast_reference_time" in data.variables
+
+
+def is_pysteps(data: xr.Dataset) -> bool:
+    return data.attrs.get("title") == "pysteps-generated nowcast"

@@ -175,8 +175,8 @@ class Grid:
         lon, lat = to_lonlat(self.crs).transform(x, y)
         return (lon + 180) % 360 - 180, lat
 
-    def matches(self, other: "Grid") -> bool:
-        """Whether both put every pixel in the same place, to a twentieth of a pixel."""
+    def matches(self, other: "Grid", pixels: float = 0.05) -> bool:
+        """Whether both put every pixel in the same place, to within `pixels`."""
         if self == other:
             return True
         if (self.shape, self.unit, bool(self.crs)) != (other.shape, other.unit, bool(other.crs)):
@@ -187,7 +187,29 @@ class Grid:
         east, north = x - other.x[[0, -1, 0, -1]], y - other.y[[0, 0, -1, -1]]
         if self.unit == "degrees":
             east = (east + 180) % 360 - 180
-        return bool(np.all(abs(east) <= self.dx / 20) and np.all(abs(north) <= self.dy / 20))
+        return bool(
+            np.all(abs(east) <= self.dx * pixels) and np.all(abs(north) <= self.dy * pixels)
+        )
+
+    def find(self, part: "Grid") -> tuple[slice, slice] | None:
+        """The rows and columns that someone else's grid lies on; None if it is not part of this.
+
+        A grid with no georeference is taken at its x and y, and one of bare pixels at its shape.
+        """
+        top, left = 0, 0
+        if part.shape != self.shape:
+            top, left = (
+                round((self.north - part.north) / self.dy),
+                round((part.west - self.west) / self.dx),
+            )
+        rows, columns = slice(top, top + part.shape[0]), slice(left, left + part.shape[1])
+        if min(top, left) < 0 or rows.stop > self.shape[0] or columns.stop > self.shape[1]:
+            return None
+        if part.unit == "1" and part.shape == self.shape:
+            return rows, columns
+        # Other software places pixels by rounded corner coordinates.
+        placed = replace(part, crs=self.crs) if part.crs is None else part
+        return (rows, columns) if self.crop(rows, columns).matches(placed, 0.25) else None
 
     def crop(self, rows: slice, columns: slice) -> "Grid":
         y, x = self.y[rows], self.x[columns]

@@ -3,14 +3,14 @@
 import filecmp
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gustfront.core.arrays import Field, lazy_frames
+from gustfront.core.arrays import Field, as_field, lazy_frames
 from gustfront.core.cf import NOMINAL_TIME, read_marks
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
@@ -73,13 +73,7 @@ def as_observations(
 
 
 def _wrap_array(array: ArrayLike, resolution: float | None) -> xr.Dataset:
-    try:
-        values = np.ma.filled(np.ma.asarray(array, dtype=np.float32), np.nan)
-    except (TypeError, ValueError):
-        raise GustfrontError(
-            f"expected an array of numbers or an xarray dataset, not {type(array).__name__}; "
-            "files are read by gustfront.open"
-        ) from None
+    values = as_field(array)
     if values.ndim != 3:
         raise GustfrontError(f"the array has shape {values.shape}; it must be (time, y, x)")
     coords = {}
@@ -258,6 +252,16 @@ def map_frames(
     return result
 
 
+def keep_decoded(observations: xr.Dataset, frames: int) -> xr.Dataset:
+    """Observations that remember the last few frames that were read."""
+    name = quantity_of(observations).name
+    variable = observations.variables[name]
+    read = lru_cache(frames)(lambda index: variable[index].values)
+    cached = lazy_frames([partial(read, i) for i in range(len(variable))], variable.shape[1:])  # type: ignore[arg-type]
+    cached.attrs = variable.attrs
+    return observations.assign({name: cached})
+
+
 def _changed(change: Callable[[Field], Field], variable: xr.Variable, index: int) -> Field:
     return change(variable[index].values)
 
@@ -277,7 +281,14 @@ def convert(
         raise GustfrontError(f"the input holds {held.name}, which does not give {wanted.name}")
     if len(zr) != 2 or not min(zr) > 0:
         raise GustfrontError(f"zr must be two positive numbers, a and b of Z = a R^b, not {zr}")
-    return map_frames(observations, partial(rule, zr=zr), quantity=wanted)
+    converted = map_frames(observations, partial(rule, zr=zr), quantity=wanted)
+    return converted.assign_attrs(zr=[float(value) for value in zr])
+
+
+def zr_of(data: xr.Dataset) -> tuple[float, float]:
+    """The relation that `data` was converted by, so that its observations can be too."""
+    a, b = data.attrs.get("zr", MARSHALL_PALMER)
+    return float(a), float(b)
 
 
 def default_target(observations: xr.Dataset) -> str:

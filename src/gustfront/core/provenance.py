@@ -1,10 +1,12 @@
 """Records of which weather a model has seen, so that it is never judged on the same."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from gustfront.core.arrays import in_threads
 from gustfront.core.grid import Box, Grid
@@ -33,6 +35,17 @@ class EventRecord:
         (w1, s1, e1, n1), (w2, s2, e2, n2) = self.footprint, other.footprint
         width1, width2 = ((e - w) % 360 or 360 for w, e in ((w1, e1), (w2, e2)))
         return s1 < n2 and s2 < n1 and ((w2 - w1) % 360 < width1 or (w1 - w2) % 360 < width2)
+
+
+def seen_before(event: xr.Dataset, records: Sequence[EventRecord]) -> NDArray[np.bool_]:
+    """Which frames the records hold: by real time and footprint, or by content."""
+    own, times = record_event(event), times_of(event)
+    hashes = {h for record in records for h in record.frame_hashes} - {None}
+    seen = np.array([h in hashes for h in own.frame_hashes])
+    for record in filter(own.may_share_weather, records):
+        first, last = np.array(record.period, "datetime64[s]")
+        seen |= (times >= first) & (times <= last)
+    return seen
 
 
 def record_event(event: xr.Dataset) -> EventRecord:

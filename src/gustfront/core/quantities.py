@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, suggest
 
 MARSHALL_PALMER = (200.0, 1.6)
+MAX_THRESHOLDS = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Quantity:
     levels: tuple[float, ...]
     """Edges of the colour classes. The first is the faintest signal worth drawing or tracking."""
     colormap: str
+
+    def pick_thresholds(self, given: Iterable[float] | None) -> tuple[float, ...]:
+        """The user's in ascending order, or else the usual ones."""
+        levels = self.thresholds if given is None else tuple(sorted(set(map(float, given))))
+        if not (1 <= len(levels) <= MAX_THRESHOLDS and np.isfinite(levels).all()):
+            raise GustfrontError(f"give 1 to {MAX_THRESHOLDS} finite thresholds, not {levels}")
+        return levels
 
     def transform(self, values: Field) -> Field:
         """Values on a scale where light and heavy events weigh about alike."""

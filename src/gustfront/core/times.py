@@ -62,6 +62,19 @@ def parse_time(value: TimeLike, what: str = "time") -> np.datetime64:
     return np.datetime64(stamp.round("s").to_datetime64(), "s")
 
 
+def parse_period(
+    start: TimeLike | None, end: TimeLike | None
+) -> tuple[np.datetime64, np.datetime64]:
+    """Both ends are included, and so is the whole day of an end that is a bare date."""
+    first = np.datetime64("1000", "s") if start is None else parse_time(start, "start")
+    last = np.datetime64("3000", "s") if end is None else parse_time(end, "end")
+    if isinstance(end, str) and re.fullmatch(r"\d{8}|\d+[-/.]\d+[-/.]\d{1,2}", end.strip()):
+        last = last + np.timedelta64(86399, "s")
+    if last < first:
+        raise GustfrontError(f"the period ends ({end}) before it starts ({start})")
+    return first, last
+
+
 def to_seconds(times: np.ndarray) -> Times:
     """Rounded, not cut: times stored as fractions of a day fall just short of the second."""
     return (times.astype("datetime64[ms]") + np.timedelta64(500, "ms")).astype("datetime64[s]")

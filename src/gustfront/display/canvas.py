@@ -72,19 +72,28 @@ class View:
         dy, dx = self.grid.spacing or (1.0, 1.0)
         return self.grid.shape[0] * dy / (self.grid.shape[1] * dx)
 
-    def draw(self, axes: Axes, picture: Classes, quantity: Quantity) -> AxesImage:
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
         left, bottom, right, top = self.grid.bounds
+        return left, right, bottom, top
+
+    def draw(self, axes: Axes, picture: Classes, quantity: Quantity) -> AxesImage:
         palette = colours(quantity)
         image = axes.imshow(
             picture[self.rows, self.columns],
             cmap=palette,
             vmin=-0.5,
             vmax=palette.N - 0.5,
-            extent=(left, right, bottom, top),
+            extent=self.extent,
             interpolation="nearest",
             interpolation_stage="data",
             aspect="auto",
         )
+        self.frame(axes)
+        return image
+
+    def frame(self, axes: Axes) -> None:
+        """Ticks, and a graticule where the grid has a place on the Earth."""
         axes.tick_params(labelsize=8, length=2, colors="0.3")
         if self.grid.crs:
             self._graticule(axes)
@@ -92,8 +101,7 @@ class View:
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
                 axis.set_major_formatter(lambda metres, _: f"{metres / 1000:g} km")
-        axes.set(xlim=(left, right), ylim=(bottom, top))
-        return image
+        axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
 
     def _graticule(self, axes: Axes) -> None:
         left, bottom, right, top = self.grid.bounds
@@ -120,7 +128,7 @@ class View:
             axis.set_ticks(list(ticks), list(ticks.values()))
 
 
-def add_key(figure: Figure, axes: Axes, quantity: Quantity, unknown_label: str) -> None:
+def add_key(figure: Figure, axes: Axes, quantity: Quantity) -> None:
     """The colour bar in `axes`, and beside it what grey means."""
     palette = ListedColormap(colours(quantity)(np.arange(1, len(quantity.levels) + 2)))
     norm = BoundaryNorm(quantity.levels, palette.N, extend="both")
@@ -132,7 +140,11 @@ def add_key(figure: Figure, axes: Axes, quantity: Quantity, unknown_label: str) 
     bar.set_label(quantity.label + unit, fontsize=9, labelpad=2)
     axes.tick_params(labelsize=8, length=2)
     axes.legend(
-        handles=[Patch(facecolor=UNKNOWN, edgecolor="0.3", linewidth=0.5, label=unknown_label)],
+        handles=[
+            Patch(
+                facecolor=UNKNOWN, edgecolor="0.3", linewidth=0.5, label="Not observed, or unknown"
+            )
+        ],
         loc="center left",
         bbox_to_anchor=(1.05, 0.5),
         frameon=False,

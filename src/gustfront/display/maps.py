@@ -23,7 +23,9 @@ from gustfront.core.observations import (
     sources_of,
     step_of,
     times_of,
+    zr_of,
 )
+from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, format_time, locate
 from gustfront.display.canvas import Classes, View, add_key, classify
 from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
@@ -34,7 +36,7 @@ _FRAME_MS, _LAST_FRAME_MS = 220, 1200
 
 
 @dataclass(frozen=True)
-class _Panel:
+class Panel:
     title: str
     picture: Classes
 
@@ -72,7 +74,7 @@ def plot(
         rows = [
             [m[0] for m in moments[start : start + across]] for start in range(0, shown, across)
         ]
-    figure, images = _lay_out(data, view, rows)
+    figure, images = lay_out(_heading(data), quantity_of(data), view, rows)
     if path is not None:
         with atomic_output(path) as scratch:
             if animated:
@@ -91,38 +93,39 @@ def check_picture_output(path: Path, inputs: list[str]) -> None:
 def _what_happened(forecast: xr.Dataset, observed: xr.Dataset) -> list[xr.Variable | None] | None:
     """The observed frame for each lead, still lazy; None if there is not one."""
     name = quantity_of(forecast).name
-    observed = convert(checked(observed), name)
-    observed = observed.sel(x=forecast["x"].values, y=forecast["y"].values, method="nearest")
-    if not Grid.of(observed).matches(Grid.of(forecast)):
+    observed = convert(checked(observed), name, zr_of(forecast))
+    region = Grid.of(observed).find(Grid.of(forecast))
+    if region is None:
         raise GustfrontError("the observations are not on the forecast's grid")
+    observed = observed.isel(y=region[0], x=region[1])
     indices = locate(times_of(observed), times_of(forecast), step_of(observed) or MINUTE)
     if (indices < 0).all():
         return None
     return [observed.variables[name][index] if index >= 0 else None for index in indices]
 
 
-def _clock(time: np.datetime64) -> str:
+def clock(time: np.datetime64) -> str:
     return f"{format_time(time).replace('T', ' ')} UTC"
 
 
-def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int) -> list[_Panel]:
+def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int) -> list[Panel]:
     quantity = quantity_of(data)
-    valid = _clock(times_of(data)[index])
+    valid = clock(times_of(data)[index])
     picture = classify(data.variables[quantity.name][index].values, quantity)
     if not is_forecast(data):
-        return [_Panel(valid, picture)]
-    panels = [_Panel(f"+{data['lead_time'].values[index] / MINUTE:g} min, valid {valid}", picture)]
+        return [Panel(valid, picture)]
+    panels = [Panel(f"+{data['lead_time'].values[index] / MINUTE:g} min, valid {valid}", picture)]
     if truth is not None:
         frame = truth[index]
         seen = np.zeros_like(picture) if frame is None else classify(frame.values, quantity)
-        panels.append(_Panel(f"{'No observation' if frame is None else 'Observed'} {valid}", seen))
+        panels.append(Panel(f"{'No observation' if frame is None else 'Observed'} {valid}", seen))
     return panels
 
 
 def _heading(data: xr.Dataset) -> str:
     heading = f"{quantity_of(data).label}, observed"
     if is_forecast(data):
-        start = _clock(reference_time(data))
+        start = clock(reference_time(data))
         heading = f"Forecast by {data.attrs.get('model', 'an unnamed model')} from {start}"
     marks = marks_of(data)
     if SIMULATED in marks:
@@ -130,8 +133,8 @@ def _heading(data: xr.Dataset) -> str:
     return f"{heading} (nominal times)" if NOMINAL_TIME in marks else heading
 
 
-def _lay_out(
-    data: xr.Dataset, view: View, rows: list[list[_Panel]]
+def lay_out(
+    heading: str, quantity: Quantity, view: View, rows: list[list[Panel]]
 ) -> tuple[Figure, list[AxesImage]]:
     """All lengths are in inches. Placing by hand is several times faster than a layout engine."""
     columns = len(rows[0])
@@ -149,7 +152,7 @@ def _lay_out(
     def box(x: float, y: float, w: float, h: float) -> tuple[float, float, float, float]:
         return x / size[0], y / size[1], w / size[0], h / size[1]
 
-    quantity, images = quantity_of(data), []
+    images = []
     for r, row in enumerate(rows):
         for c, panel in enumerate(row):
             y = bottom + (len(rows) - 1 - r) * pitch_y
@@ -157,16 +160,13 @@ def _lay_out(
             images.append(view.draw(axes, panel.picture, quantity))
             axes.set_title(panel.title, fontsize=10, y=1, pad=5)
             axes.tick_params(labelleft=c == 0, labelbottom=r == len(rows) - 1)
-    figure.suptitle(
-        _heading(data), y=1 - 0.12 / size[1], fontsize=11, weight="bold", parse_math=False
-    )
-    unknown = "Not observed, or unknown" if is_forecast(data) else "Not observed"
-    add_key(figure, figure.add_axes(box(size[0] / 2 - 2.9, 0.5, 3.8, 0.15)), quantity, unknown)
+    figure.suptitle(heading, y=1 - 0.12 / size[1], fontsize=11, weight="bold", parse_math=False)
+    add_key(figure, figure.add_axes(box(size[0] / 2 - 2.9, 0.5, 3.8, 0.15)), quantity)
     return figure, images
 
 
 def _animate(
-    figure: Figure, images: list[AxesImage], view: View, moments: list[list[_Panel]], path: Path
+    figure: Figure, images: list[AxesImage], view: View, moments: list[list[Panel]], path: Path
 ) -> None:
     """Axes and key are drawn once; each frame repaints only the maps and their titles."""
     canvas = FigureCanvasAgg(figure)

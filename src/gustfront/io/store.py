@@ -1,6 +1,8 @@
 """`ingest`: observations of any format into one Zarr store that can grow."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from gustfront.core.observations import (
 )
 from gustfront.core.progress import track
 from gustfront.core.times import DurationLike, format_duration, format_time, parse_duration
+from gustfront.core.workers import run_tasks
 from gustfront.io import opening
 from gustfront.io.atomic import PathLike, atomic_output, exclusive, refuse_to_overwrite, reporting
 from gustfront.io.paths import Inputs, find_files
@@ -33,7 +36,7 @@ from gustfront.io.writers import zarr_writer
 
 FORMAT_VERSION = 1
 _VERSION, _SETTINGS = "gustfront_store", "gustfront_ingest"
-_BATCH_BYTES = 128 * 2**20
+_BATCH_BYTES = 16 * 2**20
 
 
 def ingest(
@@ -43,12 +46,14 @@ def ingest(
     bbox: Sequence[float] | None = None,
     resolution: str | float | None = None,
     step: DurationLike | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Write observations to the Zarr store `out`, or add to it the frames that it lacks.
 
     A store remembers `bbox`, `resolution` and `step`, so later calls need not repeat them.
-    `options` are those of `open`. Returns the store's observations.
+    `scheduler` is the address of a Dask cluster to decode on, and `options` are those of `open`.
+    Returns the store's observations.
     """
     store = Path(out).expanduser().absolute()
     with exclusive(store):
@@ -65,10 +70,10 @@ def ingest(
         refuse_to_overwrite(store, sources_of(observations))
         observations = _reshape(observations, settings)
         if stored is None:
-            _write(store, observations, settings)
+            _write(store, observations, settings, scheduler)
             log.info("wrote %d frames", observations.sizes["time"])
         else:
-            _add(store, observations, stored)
+            _add(store, observations, stored, scheduler)
     return opening.open(store)
 
 
@@ -107,30 +112,35 @@ def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
     return observations
 
 
-def _planes(observations: xr.Dataset) -> Iterator[Field]:
-    """Frames in order, decoded a few at a time so that the cores share the work."""
+def _planes(observations: xr.Dataset, scheduler: str | None) -> Iterator[Field]:
+    """Frames in order. Workers decode and regrid them; only this process writes."""
     variable = observations.variables[quantity_of(observations).name]
-    batch = int(np.clip(_BATCH_BYTES // variable[:1].nbytes, 1, 32))
-    planes = (
-        p
-        for start in range(0, len(variable), batch)
-        for p in variable[start : start + batch].values
-    )
-    return track(planes, "Ingesting", len(variable))
+    batch = int(np.clip(_BATCH_BYTES // variable[:1].nbytes, 1, 16))
+    spans = (slice(start, start + batch) for start in range(0, len(variable), batch))
+    batches = run_tasks(((partial(_decode, span), variable) for span in spans), scheduler)
+    return track(chain.from_iterable(batches), "Ingesting", len(variable))
 
 
-def _write(store: Path, observations: xr.Dataset, settings: dict[str, Any]) -> None:
+def _decode(span: slice, variable: xr.Variable) -> list[Field]:
+    return [variable[index].values for index in range(len(variable))[span]]
+
+
+def _write(
+    store: Path, observations: xr.Dataset, settings: dict[str, Any], scheduler: str | None
+) -> None:
     if not observations.sizes["time"]:
         raise GustfrontError(f"no frame falls on a whole step of {settings.get('step')}")
     outline = observations.copy()
     outline.attrs = {"Conventions": "CF-1.10", _VERSION: FORMAT_VERSION, _SETTINGS: settings}
     outline.attrs |= marks_of(observations)
     with atomic_output(store) as scratch, zarr_writer(scratch, outline) as write:
-        for index, plane in enumerate(_planes(observations)):
+        for index, plane in enumerate(_planes(observations, scheduler)):
             write(quantity_of(observations).name, (index,), plane)
 
 
-def _add(store: Path, observations: xr.Dataset, settings: dict[str, Any]) -> None:
+def _add(
+    store: Path, observations: xr.Dataset, settings: dict[str, Any], scheduler: str | None
+) -> None:
     held = opening.open(store)
     observations = convert(observations, quantity_of(held).name)
     grid, own = Grid.of(observations), Grid.of(held)
@@ -144,10 +154,10 @@ def _add(store: Path, observations: xr.Dataset, settings: dict[str, Any]) -> Non
     _check_overlap(store, held, observations.isel(time=~is_new))
     new = observations.isel(time=is_new)
     if is_new.any() and times[is_new][0] > held_times[-1]:
-        _append(store, new, len(held_times))
+        _append(store, new, len(held_times), scheduler)
     elif is_new.any():  # late frames: time must keep ascending, so the store is written anew
         frames = [f for part in (held, new) for f in frames_of_dataset(part, ReadOptions())]
-        _write(store, assemble(frames), settings)
+        _write(store, assemble(frames), settings, scheduler)
     log.info("added %d frames; %d were already there", is_new.sum(), (~is_new).sum())
 
 
@@ -164,7 +174,7 @@ def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset) -> None:
             )
 
 
-def _append(store: Path, new: xr.Dataset, start: int) -> None:
+def _append(store: Path, new: xr.Dataset, start: int, scheduler: str | None) -> None:
     """Readers go by the consolidated metadata, which is replaced last and in one step."""
     group: Any = zarr.open_group(store, mode="r+", use_consolidated=False)
     values, time = group[quantity_of(new).name], group["time"]
@@ -176,7 +186,7 @@ def _append(store: Path, new: xr.Dataset, start: int) -> None:
     with reporting(store):
         try:
             resize(start + new.sizes["time"])
-            for index, plane in enumerate(_planes(new), start=start):
+            for index, plane in enumerate(_planes(new, scheduler), start=start):
                 values[index] = plane
             time[start:] = times_of(new).astype(np.int64)
         except BaseException:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 import gustfront
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
-from gustfront.core.forecasts import ForecastStream, Lead
+from gustfront.core.forecasts import ForecastStream
 from gustfront.core.grid import Grid
 from gustfront.core.observations import (
     checked,
     convert,
     default_target,
     marks_of,
-    quantity_of,
     sources_of,
     step_of,
     times_of,
@@ -46,6 +45,7 @@ from gustfront.models.protocol import Model, Request
 from gustfront.models.registry import ModelLike, default_model, load_model
 
 MAX_LEADS = 720
+CADENCE_FRAMES = 24
 _DEFAULT_LEAD = np.timedelta64(3600, "s")
 _FASTEST_WEATHER = 50.0
 """In m/s. It sets how much is read around a box, so that rain can blow in."""
@@ -85,23 +85,49 @@ def forecast(
     observations = checked(observations, quantity)
     if out is not None:
         check_forecast_output(Path(out), sources_of(observations))
-    chosen_here, held = model is None, quantity_of(observations)
+    default = default_model(get_quantity(quantity or default_target(observations)).name)
+    loaded = load_model(default if model is None else model, device)
+    if members and not loaded.needs.probabilistic:
+        raise GustfrontError(f"{loaded.name} is deterministic and gives no members")
+    converted = _as_target(observations, loaded, quantity, zr)
+    stream = stream_forecast(converted, loaded, at, lead, step, bbox, thresholds, members, seed)
+    # Only now, so that a mistake is reported by itself.
     if model is None:
-        model = default_model(get_quantity(quantity or default_target(observations)).name)
-    model = load_model(model, device)
-    observations = _as_target(observations, model, quantity, zr)
-    times = times_of(observations)
-    last = _reference_index(times, at, step_of(observations))
-    # Only recent times set the step: a feed's cadence changes, and the future must not matter.
-    cadence = infer_step(times[max(last - 24, 0) : last + 1]) or step_of(observations)
+        log.info("using the model %s", loaded.name)
+    if converted is not observations:
+        log.info("converting to %s by Z = %g R^%g", stream.quantity.name, *zr)
+    if "conversions" in stream.attributes:
+        log.warning("%s", stream.attributes["conversions"])
+    if thresholds is not None and not loaded.needs.probabilistic:
+        log.warning("%s is deterministic and gives no probabilities", loaded.name)
+    if out is None:
+        return stream.collect()
+    write_forecast(stream, Path(out))
+    return open_forecast(out)
+
+
+def stream_forecast(
+    observations: xr.Dataset,
+    model: Model,
+    at: TimeLike | None,
+    lead: DurationLike | None,
+    step: DurationLike | None,
+    bbox: Sequence[float] | None = None,
+    thresholds: Sequence[float] | None = None,
+    members: int = 0,
+    seed: int = 0,
+) -> ForecastStream:
+    """`forecast` of checked observations of the right quantity, lead by lead and in silence."""
+    times, usual = times_of(observations), step_of(observations)
+    last = _reference_index(times, at, usual)
+    cadence = _cadence(times, last) or usual
     if cadence is None and model.needs.min_history > 1:
         raise _too_little_history(model, times[last], 1)
     cadence = cadence or (parse_duration(step, "step") if step is not None else None)
     if cadence is None:
         raise GustfrontError("one frame does not tell the time between leads; give --step")
     own_step = model.needs.step or cadence
-    lead_times = _lead_times(model, lead, own_step if step is None else step)
-    request = _request(model, lead_times / own_step, thresholds, members, seed, observations)
+    lead_times = lead_times_of(model, lead, own_step if step is None else step)
 
     grid = Grid.of(observations)
     if bbox is not None:
@@ -113,31 +139,38 @@ def forecast(
     if not spans((times[last] - times[indices]) / own_step, model.needs.min_history):
         raise _too_little_history(model, times[last], len(indices))
     window = read_window(observations, indices, own_step)
-    # Only now, so that a mistake is reported by itself.
-    if chosen_here:
-        log.info("using the model %s", model.name)
-    if held is not window.quantity:
-        notes.insert(0, f"{window.quantity.name} from {held.name} by Z = {zr[0]:g} R^{zr[1]:g}")
-    for note in notes:
-        log.warning("%s", note)
 
+    request = Request(lead_times / own_step)
+    if model.needs.probabilistic:
+        request = Request(request.leads, window.quantity.pick_thresholds(thresholds), members, seed)
     leads = model.predict(window, request)
     if window.grid != grid:
-        leads = (_on_grid(answer, window.grid, grid) for answer in leads)
+        leads = (answer.map(partial(_on_grid, window.grid, grid)) for answer in leads)
     attributes = {
         "model": model.name,
         "model_version": model.version,
         "source": f"gustfront {gustfront.__version__}",
         **({"conversions": "; ".join(notes)} if notes else {}),
+        **({"zr": observations.attrs["zr"]} if "zr" in observations.attrs else {}),
         **marks_of(observations),
     }
-    stream = ForecastStream(
+    return ForecastStream(
         window.quantity, grid, window.time, lead_times, request.thresholds, leads, attributes
     )
-    if out is None:
-        return stream.collect()
-    write_forecast(stream, Path(out))
-    return open_forecast(out)
+
+
+def full_history_start(model: Model, times: Times, last: int, usual: np.timedelta64) -> int | None:
+    """The first frame that a forecast from `last` reads; None if it lacks any history it wants."""
+    cadence = _cadence(times, last) or usual
+    step = model.needs.step or cadence
+    indices = history_indices(times, last, step, model.needs.history)
+    whole = spans((times[last] - times[indices]) / step, model.needs.history)
+    return indices[0] if whole and not step % cadence else None
+
+
+def _cadence(times: Times, last: int) -> np.timedelta64 | None:
+    """From recent times only: a feed's step changes, and the future must not matter."""
+    return infer_step(times[max(last - CADENCE_FRAMES, 0) : last + 1])
 
 
 def _as_target(
@@ -172,7 +205,7 @@ def _too_little_history(model: Model, time: np.datetime64, found: int) -> Gustfr
     )
 
 
-def _lead_times(
+def lead_times_of(
     model: Model, lead: DurationLike | None, step: DurationLike
 ) -> NDArray[np.timedelta64]:
     needs, step = model.needs, parse_duration(step, "step")
@@ -197,24 +230,6 @@ def _lead_times(
     return step * np.arange(1, lead // step + 1)
 
 
-def _request(
-    model: Model,
-    leads: NDArray[np.float64],
-    thresholds: Sequence[float] | None,
-    members: int,
-    seed: int,
-    observations: xr.Dataset,
-) -> Request:
-    if model.needs.probabilistic:
-        levels = quantity_of(observations).thresholds if thresholds is None else thresholds
-        return Request(leads, tuple(sorted(set(map(float, levels)))), members, seed)
-    if members:
-        raise GustfrontError(f"{model.name} is deterministic and gives no members")
-    if thresholds is not None:
-        log.warning("%s is deterministic and gives no probabilities", model.name)
-    return Request(leads)
-
-
 def _with_surroundings(
     observations: xr.Dataset, rows: slice, columns: slice, lead: np.timedelta64
 ) -> xr.Dataset:
@@ -229,13 +244,6 @@ def _with_surroundings(
     return observations.isel(y=y, x=x)
 
 
-def _on_grid(answer: Lead, source: Grid, target: Grid) -> Lead:
-    def stack(layers: Field | None) -> Field | None:
-        return None if layers is None else np.stack([resample(f, source, target) for f in layers])
-
-    return replace(
-        answer,
-        field=resample(answer.field, source, target),
-        probability=stack(answer.probability),
-        members=stack(answer.members),
-    )
+def _on_grid(source: Grid, target: Grid, array: Field) -> Field:
+    planes = [resample(plane, source, target) for plane in array.reshape(-1, *source.shape)]
+    return np.array(planes, np.float32).reshape(*array.shape[:-2], *target.shape)

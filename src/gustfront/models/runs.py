@@ -51,6 +51,11 @@ class Run(LearnedModel):
     path: Path
     manifest: Manifest
 
+    @property
+    def seen(self) -> list[EventRecord]:
+        """The events that it was trained or tuned on."""
+        return [*self.manifest.training_events, *self.manifest.validation_events]
+
     def __fspath__(self) -> str:
         return str(self.path)
 

@@ -21,7 +21,6 @@ from gustfront.models.specs import Architecture
 from gustfront.motion import Motion
 from gustfront.motion.advection import Region
 
-
 _BLURS = (3, 5, 9, 15)
 """Widths of the box filters, each applied on top of those before."""
 

@@ -59,7 +59,7 @@ def prepare(
         update={
             "quantity": quantity.name,
             "step": format_duration(step),
-            "thresholds": recipe.thresholds or quantity.thresholds,
+            "thresholds": quantity.pick_thresholds(recipe.thresholds),
         }
     )
 

@@ -1,5 +1,6 @@
 """The one Lightning module: loss, schedule, validation, early stopping and the best weights."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -35,8 +36,11 @@ class Training(LightningModule):
         self.started, self.budget = started, budget
         self.on_progress: Callable[[float], None] = lambda share: None
         self.wrapped = Wrapped(self.recipe)
+        # A running mean of the weights is what gets validated and saved. The weights themselves
+        # swing from step to step, and early stopping would pick a lucky swing.
+        self.averaged = copy.deepcopy(self.wrapped).requires_grad_(False)
         self.model = LearnedModel(
-            "training", "", self.wrapped, self.recipe, data.scaling, data.step, data.resolution
+            "training", "", self.averaged, self.recipe, data.scaling, data.step, data.resolution
         )
         scaled = data.scaling.apply(np.array(self.recipe.thresholds, np.float32))
         self.register_buffer("thresholds", torch.from_numpy(scaled), persistent=False)
@@ -74,7 +78,10 @@ class Training(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         recipe = self.recipe
         return torch.optim.AdamW(
-            self.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, foreach=True
+            self.wrapped.parameters(),
+            recipe.learning_rate,
+            weight_decay=recipe.weight_decay,
+            fused=True,
         )
 
     def train_dataloader(self) -> DataLoader[Any]:
@@ -106,6 +113,11 @@ class Training(LightningModule):
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        memory = min(self.recipe.weight_averaging, self.global_step / (self.global_step + 9))
+        for mean, weight in zip(
+            self.averaged.state_dict().values(), self.wrapped.state_dict().values(), strict=True
+        ):
+            mean.copy_(mean.lerp(weight, 1 - memory) if mean.is_floating_point() else weight)
         self.on_progress(self.progress)
         if self.progress >= 1:
             self.trainer.should_stop = True
@@ -145,7 +157,7 @@ class Training(LightningModule):
             }
         )
         if self.best_epoch == epoch:
-            self.best_weights = {k: v.cpu().clone() for k, v in self.wrapped.state_dict().items()}
+            self.best_weights = {k: v.cpu().clone() for k, v in self.averaged.state_dict().items()}
         state = f"loss {losses['loss']:.4f}" if epoch else "untrained"
         log.info("epoch %d: %s, validation CSI %.4f", epoch, state, score)
         if epoch and self.finished:

@@ -31,10 +31,11 @@ class Recipe(Architecture):
 
     quantity: str | None = None
     step: str | None = None
-    thresholds: tuple[float, ...] | None = Field(None, min_length=1, max_length=32)
+    thresholds: tuple[float, ...] | None = None
     loss: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"mse": 1.0})
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
+    weight_averaging: float = Field(0.0, ge=0, lt=1)
     batch_size: PositiveInt = 8
     epochs: PositiveInt = 100
     steps_per_epoch: PositiveInt | None = None
@@ -59,11 +60,6 @@ class Recipe(Architecture):
     def _valid_step(cls, step: str | None) -> str | None:
         return step and format_duration(parse_duration(step, "step"))
 
-    @field_validator("thresholds")
-    @classmethod
-    def _ascending(cls, levels: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        return levels and tuple(sorted(set(levels)))
-
     @field_validator("loss")
     @classmethod
     def _known_losses(cls, weights: dict[str, float]) -> dict[str, float]:
@@ -79,6 +75,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "network": {"name": "stfft", "size": "small"},
         "loss": {"mse": 1.0, "soft_csi": 12.0},
         "learning_rate": 3e-3,
+        "weight_averaging": 0.997,
         "batch_size": 6,
         "epochs": 24,
         "steps_per_epoch": 300,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gustfront.core.errors import GustfrontError, log, suggest
 from gustfront.core.observations import times_of
 from gustfront.core.provenance import EventRecord, record_event
-from gustfront.core.times import Times, format_time, parse_time
+from gustfront.core.times import Times, format_time, parse_period
 from gustfront.core.windows import complete_windows
 from gustfront.io.atomic import PathLike
 from gustfront.training.recipes import Recipe, read_toml
@@ -115,9 +115,7 @@ def _matches(part: Part, entry: str) -> NDArray[np.bool_]:
     start, slash, end = entry.partition("/")
     if not slash:
         return np.full(len(part.times), fnmatch.fnmatchcase(part.record.id, entry))
-    first, last = (parse_time(text.strip(), "the split's time") for text in (start, end))
-    if len(end.strip()) <= len("2024-06-30"):  # a bare date includes its day
-        last = last + np.timedelta64(86399, "s")
+    first, last = parse_period(start.strip(), end.strip())
     return (part.times >= first) & (part.times <= last)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import xarray as xr
 
 from gustfront.core.cf import Layout
-from gustfront.core.forecasts import is_forecast
+from gustfront.core.forecasts import is_forecast, is_pysteps
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
 from gustfront.io.readers import NotObservations
 
@@ -20,7 +20,7 @@ NETCDF_LOCK = threading.RLock()
 
 def scan(path: Path, options: ReadOptions) -> list[Frame]:
     with open_raw(path) as data:
-        if is_forecast(data):
+        if is_forecast(data) or is_pysteps(data):
             raise NotObservations("is a forecast, not observations")
         # A store holds no file open, so its frames can share one dataset.
         return frames_of_dataset(data, options, None if path.is_dir() else partial(_read, path))

@@ -1,0 +1,108 @@
+"""The commands `verify` and `score`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gustfront
+from gustfront.cli.options import Device, Inputs, Scheduler, Zr, numbers, reads_files, text
+
+Out = Annotated[Path, text("The folder for scores.csv and report.html.", "DIR", "--out", "-o")]
+Thresholds = Annotated[str | None, text("Event thresholds, such as 1,5,10.", "LIST")]
+Scales = Annotated[str | None, text("FSS neighbourhoods in pixels. By default 5,15.", "LIST")]
+Average = Annotated[str, text("pooled (the default), event, lead or sample.", "HOW", "--average")]
+Skip = Annotated[
+    str | None, text("Leave out any of pooled,fss,ssim,overlap,spectra,maps.", "LIST", "--skip")
+]
+
+
+def _scoring(thresholds: str | None, scales: str | None, skip: str | None) -> dict[str, Any]:
+    return {
+        "thresholds": numbers(thresholds, "--thresholds", "0.5,2,8", any_count=True),
+        "scales": numbers(scales, "--scales", "5,15", any_count=True),
+        "skip": (skip or "").replace(",", " ").split(),
+    }
+
+
+def _finish(scores: Any, out: Path) -> None:
+    typer.echo(f"{scores}\n")
+    typer.echo(gustfront.report(scores, out))
+
+
+def _check(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise gustfront.GustfrontError(f"{out} is a file; the output is a folder")
+
+
+@reads_files
+def verify(
+    inputs: Inputs,
+    out: Out,
+    model: Annotated[
+        list[str] | None, text("A model or run folder. Repeatable.", "MODEL", "--model")
+    ] = None,
+    lead: Annotated[str | None, text("How far ahead. By default 60min.", "DURATION")] = None,
+    step: Annotated[str | None, text("The time between leads.", "DURATION")] = None,
+    start: Annotated[str | None, text("The earliest time to forecast from.", "TIME")] = None,
+    end: Annotated[str | None, text("The latest time to forecast from.", "TIME")] = None,
+    every: Annotated[str | None, text("The least time between cases.", "DURATION")] = None,
+    thresholds: Thresholds = None,
+    scales: Scales = None,
+    average: Average = "pooled",
+    skip: Skip = None,
+    zr: Zr = "200,1.6",
+    device: Device = None,
+    scheduler: Scheduler = None,
+    **reading: Any,
+) -> None:
+    """Hindcast models over an archive, beside persistence."""
+    _check(out)
+    scores = gustfront.verify(
+        gustfront.open_archive(inputs, **reading),
+        model or (),
+        lead=lead,
+        step=step,
+        start=start,
+        end=end,
+        every=every,
+        quantity=reading.get("quantity"),
+        zr=numbers(zr, "--zr", "200,1.6"),
+        device=device,
+        average=average,
+        scheduler=scheduler,
+        **_scoring(thresholds, scales, skip),
+    )
+    _finish(scores, out)
+
+
+@reads_files
+def score(
+    forecasts: Annotated[
+        list[str],
+        typer.Argument(metavar="FORECAST...", help="Files or folders; NAME=PATH names the model."),
+    ],
+    observed: Annotated[list[str], text("What happened. Repeatable.", "INPUT")],
+    out: Out,
+    thresholds: Thresholds = None,
+    scales: Scales = None,
+    average: Average = "pooled",
+    skip: Skip = None,
+    scheduler: Scheduler = None,
+    **reading: Any,
+) -> None:
+    """Score forecast files, ours or anyone's, against observations."""
+    _check(out)
+    named: dict[str | None, list[str]] = {}
+    for given in forecasts:
+        name, equals, path = given.partition("=")
+        labelled = equals and name and not Path(given).exists()
+        named.setdefault(name if labelled else None, []).append(path if labelled else given)
+    scores = gustfront.score(
+        named,
+        gustfront.open_archive(observed, **reading),
+        average=average,
+        scheduler=scheduler,
+        **_scoring(thresholds, scales, skip),
+    )
+    _finish(scores, out)

@@ -1,0 +1,95 @@
+"""`report`: scores as CSV files and as one page that opens offline."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+import gustfront
+from gustfront.display import charts
+from gustfront.display.error_maps import error_maps, example_maps
+from gustfront.io.atomic import PathLike, atomic_output
+from gustfront.verification.results import TOO_FEW, Scores, with_interval
+
+_MAX_GROUPS_SHOWN = 60
+_BREAKDOWNS = {
+    "intensity": "By intensity at the start: the level that 1% of the observed pixels reach",
+    "coverage": "By input coverage: the share of the grid observed at the start",
+    "season": "By season",
+    "event": "By event",
+}
+
+
+def report(scores: Scores, out: PathLike) -> Path:
+    """Write scores.csv, differences.csv, breakdowns.csv and report.html. Returns the last."""
+    folder = Path(out).expanduser()
+    files = {
+        "scores.csv": _csv(scores.table),
+        "differences.csv": _csv(scores.differences),
+        "breakdowns.csv": _csv(scores.breakdowns),
+        "report.html": _page(scores),
+    }
+    for name, text in files.items():
+        with atomic_output(folder / name) as scratch:
+            scratch.write_text(text, encoding="utf-8", newline="")
+    return folder / "report.html"
+
+
+def _csv(table: pd.DataFrame) -> str:
+    """Names come from users, and a spreadsheet runs a cell that starts like a formula."""
+    names = table.columns.intersection(["model", "other", "group"])
+    quoted = {
+        n: table[n].astype(str).str.replace(r"^(?=\s*[=+\-@])", "'", regex=True) for n in names
+    }
+    return table.assign(**quoted).to_csv(index=False, float_format="%.12g")
+
+
+def _picture(figure: Figure | None) -> dict[str, Any] | None:
+    if figure is None:
+        return None
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=150, pil_kwargs={"compress_level": 4})
+    source = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return {"source": source, "width": round(100 * figure.get_figwidth())}
+
+
+def _breakdown(scores: Scores, by: str) -> pd.DataFrame:
+    rows = scores.breakdowns
+    rows = rows[(rows["by"] == by) & (rows["score"] == scores.headline)].to_numpy()
+    count = len(scores.models)
+    cells = [
+        [group[0][1], group[0][2], *(with_interval(*row[-3:]) for row in group)]
+        for group in (rows[start : start + count] for start in range(0, len(rows), count))
+    ]
+    return pd.DataFrame(cells, columns=[by, "cases", *scores.models])
+
+
+def _page(scores: Scores) -> str:
+    loader = jinja2.PackageLoader("gustfront.display", ".")
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html.j2")
+    with mpl.rc_context({"text.parse_math": False, "font.size": 9, "axes.titlesize": 10}):
+        has_chances = "reliability" in scores.diagnostics
+        pictures = {
+            "leads": _picture(charts.skill_by_lead(scores)),
+            "performance": _picture(charts.performance_diagram(scores)),
+            "reliability": _picture(charts.reliability_diagram(scores) if has_chances else None),
+            "ranks": _picture(charts.rank_histograms(scores)),
+            "spectra": _picture(charts.power_spectra(scores)),
+            "errors": _picture(error_maps(scores)),
+        }
+        examples = [(e.event, _picture(example_maps(scores, e))) for e in scores.examples]
+    return template.render(
+        scores=scores,
+        pictures=pictures,
+        examples=examples,
+        summary=scores.summary(["csi_mean", "csi", "brier", "crps", "mae", "rmse", "coverage"]),
+        breakdowns={title: _breakdown(scores, by) for by, title in _BREAKDOWNS.items()},
+        most=_MAX_GROUPS_SHOWN,
+        too_few=TOO_FEW,
+        version=gustfront.__version__,
+    )

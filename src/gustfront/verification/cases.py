@@ -1,0 +1,194 @@
+"""Scoring a run of cases from one event: the task that threads and workers carry out."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from gustfront.core.arrays import Field
+from gustfront.core.forecasts import Lead
+from gustfront.core.grid import Grid
+from gustfront.core.observations import keep_decoded, quantity_of, times_of
+from gustfront.core.times import locate
+from gustfront.verification.fields import Common, Mask, Settings, Sums, Truth, event_sums, keep
+from gustfront.verification.probabilities import chance_sums, ensemble_sums
+from gustfront.verification.spectra import radial_spectrum
+from gustfront.verification.tally import add_into
+
+LeadTimes = NDArray[np.timedelta64]
+Source = Callable[[xr.Dataset, np.datetime64, LeadTimes, tuple[float, ...]], Iterator[Lead]]
+"""Of observations, reference time, lead times and thresholds: a model, or a forecast file."""
+
+_CACHE_PIXELS = 2**24
+_MAP_SIDE = 400
+
+
+@dataclass(frozen=True)
+class Case:
+    time: np.datetime64
+    first_frame: int
+    """The index, in its event, of the oldest frame that it needs."""
+    sources: Sequence[Source]
+    """One for each compared model."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all cases have in common."""
+
+    settings: Settings
+    lead_times: LeadTimes
+    probabilistic: bool
+    """Whether any model has probabilities or members."""
+    ensemble: bool
+    grid: Grid
+    """The grid with the most cases. Maps and spectra are of those."""
+
+    @property
+    def spectrum_leads(self) -> list[int]:
+        """The first, middle and last: a transform costs as much as all the scores of a field."""
+        last = len(self.lead_times) - 1
+        return sorted({0, last // 2, last}) if "spectra" in self.settings.families else []
+
+    @property
+    def map_grid(self) -> Grid:
+        k = math.ceil(max(self.grid.shape) / _MAP_SIDE)
+        k = min(k, min(self.grid.shape) // 2)
+        return self.grid.with_pixels(self.grid.dy * k, self.grid.dx * k)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sums: Sums
+    """`(model, lead, ...)`."""
+    coverage: float
+    """The share of the grid that was observed at the start."""
+    intensity: int
+    """How many thresholds were reached, at the start, by 1% of the observed pixels."""
+
+
+def score_cases(
+    job: Job, cases: Sequence[Case], frames: slice, step: np.timedelta64, event: xr.Dataset
+) -> tuple[list[Outcome], Sums]:
+    """Each case's outcome, and the sums that get no interval: ranks, spectra and error maps."""
+    grid = Grid.of(event)
+    # Cases that follow each other share most of their frames.
+    reach = int(job.lead_times[-1] / step) + 1
+    held = max(_CACHE_PIXELS // math.prod(grid.shape), 1)
+    observations = keep_decoded(event.isel(time=frames), min(reach + 8, 4 * held))
+    variable, times = observations.variables[quantity_of(event).name], times_of(observations)
+    truth_at = lru_cache(min(reach + 1, held))(lambda i: Truth(variable[i].values, job.settings))
+    scorer = _Scorer(job, len(cases[0].sources), grid.matches(job.grid))
+    outcomes = []
+    for case in cases:
+        start, *valid = locate(
+            times, np.append(case.time, case.time + job.lead_times), step
+        ).tolist()
+        first = truth_at(next(index for index in (start, *valid) if index >= 0))
+        streams = [
+            s(observations, case.time, job.lead_times, job.settings.thresholds)
+            for s in case.sources
+        ]
+        by_lead = {
+            lead: scorer.score(lead, answers, truth_at(index))
+            for lead, (index, *answers) in enumerate(zip(valid, *streams, strict=True))
+            if index >= 0
+        }
+        outcomes.append(Outcome(_stack(by_lead, len(valid)), *_conditions(first, grid)))
+    return outcomes, scorer.diagnostics()
+
+
+def _conditions(truth: Truth, grid: Grid) -> tuple[float, int]:
+    levels = range(len(truth.settings.thresholds))
+    reached = (
+        np.count_nonzero(truth.levels > level) >= max(0.01 * truth.count, 1) for level in levels
+    )
+    return truth.count / math.prod(grid.shape), int(sum(reached))
+
+
+def _stack(by_lead: dict[int, list[Sums]], leads: int) -> Sums:
+    """A lead with no observation adds nothing."""
+    example = next(iter(by_lead.values()))
+    stacked = {k: np.zeros((len(example), leads, *np.shape(v))) for k, v in example[0].items()}
+    for lead, models in by_lead.items():
+        for model, sums in enumerate(models):
+            for key, value in sums.items():
+                stacked[key][model, lead] = value
+    return stacked
+
+
+class _Scorer:
+    def __init__(self, job: Job, models: int, on_main_grid: bool) -> None:
+        self.job, self.on_main_grid = job, on_main_grid
+        self.extras: Sums = {}
+        mapped = on_main_grid and "maps" in job.settings.families
+        # The count, then each model's error and absolute error.
+        self.maps = np.zeros((1 + 2 * models, *job.grid.shape), np.float32) if mapped else None
+
+    def score(self, lead: int, answers: Sequence[Lead], truth: Truth) -> list[Sums]:
+        answers = [answer.map(lambda array: array[..., *truth.region]) for answer in answers]
+        known = [_known(answer) & truth.seen for answer in answers]
+        common = Common(truth, known)
+        results, errors = [], []
+        for model, answer in enumerate(answers):
+            sums = event_sums(answer.field, truth)
+            sums["pixels"] = np.array([truth.count, np.count_nonzero(known[model])], np.float64)
+            continuous, error = common.sums(answer.field)
+            sums |= continuous
+            if self.job.probabilistic:
+                sums |= chance_sums(answer, sums["counts"], truth)
+            if self.job.ensemble:
+                sums["crps"] = self._crps(model, answer, sums, common)
+            results.append(sums)
+            errors.append(error)
+        if self.maps is not None:
+            layers = (common.mask, *(layer for error in errors for layer in (error, np.abs(error))))
+            for total, layer in zip(self.maps, layers, strict=True):
+                total[truth.region] += layer
+        if self.on_main_grid and lead in self.job.spectrum_leads:
+            fields = (common.observed, *(answer.field for answer in answers))
+            power = np.array([self._spectrum(values, common) for values in fields])
+            add_into(self.extras, {f"spectra/{lead}": power, f"spectrum_count/{lead}": np.ones(())})
+        return results
+
+    def _crps(self, model: int, answer: Lead, sums: Sums, common: Common) -> np.ndarray:
+        if answer.members is None:
+            return sums["moments"][5]  # of a single member, it is the absolute error
+        crps, ranks = ensemble_sums(answer.members, common)
+        add_into(self.extras, {f"ranks/{model}/{len(answer.members)}": ranks})
+        return np.array(crps)
+
+    def _spectrum(self, values: Field, common: Common) -> NDArray[np.float64]:
+        """Pixels that do not count hold nothing, in every field alike."""
+        whole = np.zeros(self.job.grid.shape, np.float32)
+        nothing = np.float32(self.job.settings.quantity.nothing)
+        whole[common.truth.region] = keep(values - nothing, common.mask)
+        return radial_spectrum(whole)
+
+    def diagnostics(self) -> Sums:
+        if self.maps is None:
+            return self.extras
+        small, full = self.job.map_grid, self.job.grid
+        k = round(small.dx / full.dx)
+        below, beside = (k * a - b for a, b in zip(small.shape, full.shape, strict=True))
+        shrunk = [
+            cv2.resize(
+                np.pad(m, ((0, below), (0, beside))),
+                small.shape[::-1],
+                interpolation=cv2.INTER_AREA,
+            )
+            for m in self.maps
+        ]
+        return self.extras | {"maps": np.array(shrunk, np.float64)}
+
+
+def _known(answer: Lead) -> Mask:
+    unknown = np.isnan(answer.field)
+    if answer.members is not None:
+        unknown |= np.isnan(answer.members).any(axis=0)
+    return (~unknown).view(np.uint8)

@@ -1,0 +1,220 @@
+"""From planned cases to `Scores`: the part that `verify` and `score` share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast, get_args
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.grid import Grid
+from gustfront.core.observations import has_nominal_time, marks_of, quantity_of, times_of
+from gustfront.core.progress import track
+from gustfront.core.quantities import Quantity
+from gustfront.core.times import locate
+from gustfront.core.workers import run_tasks
+from gustfront.models.forecasting import CADENCE_FRAMES
+from gustfront.verification.cases import Case, Job, LeadTimes, Outcome, score_cases
+from gustfront.verification.contingency import mean_csi
+from gustfront.verification.fields import Average, Settings, Sums
+from gustfront.verification.results import Example, Scores, build_scores
+from gustfront.verification.tally import MIN_EVENTS, Tally, add_into
+
+FAMILIES = ("pooled", "fss", "ssim", "overlap", "spectra", "maps")
+_CASES_IN_TASK = 16
+_HOUR = np.timedelta64(1, "h")
+_LONGEST_BLOCK_HOURS, _SHORTEST_BLOCK_HOURS = 24.0, 3.0
+_SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
+_COVERAGES = ("under 25%", "25-50%", "50-75%", "75% or more")
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An event's observations, in the scored quantity and on the scored grid, and its cases."""
+
+    id: str
+    observations: xr.Dataset
+    step: np.timedelta64
+    cases: Sequence[Case]
+
+
+def make_settings(
+    quantity: Quantity,
+    thresholds: Iterable[float] | None,
+    scales: Iterable[float] | None,
+    skip: Iterable[str],
+    average: str,
+) -> Settings:
+    """The options that `verify` and `score` share, checked."""
+    sides = sorted(set((5, 15) if scales is None else scales))
+    if not sides or any(side not in range(1, 256, 2) for side in sides):
+        raise GustfrontError(f"FSS scales are odd numbers of pixels up to 255, not {sides}")
+    skipped = {name.lower() for name in ([skip] if isinstance(skip, str) else skip)}
+    for name in skipped - set(FAMILIES):
+        raise GustfrontError(f"cannot skip {name!r}; {suggest(name, FAMILIES)}")
+    if average not in get_args(Average):
+        raise GustfrontError(f"unknown average {average!r}; {suggest(average, get_args(Average))}")
+    levels = quantity.pick_thresholds(thresholds)
+    return Settings(
+        quantity,
+        levels,
+        tuple(map(int, sides)),
+        frozenset(FAMILIES) - skipped,
+        cast(Average, average),
+    )
+
+
+def evaluate(
+    models: Sequence[str],
+    events: Sequence[Planned],
+    lead_times: LeadTimes,
+    settings: Settings,
+    *,
+    probabilistic: bool,
+    ensemble: bool,
+    notes: list[str],
+    scheduler: str | None,
+) -> Scores:
+    grids: Counter[Grid] = Counter()
+    for event in events:
+        grids[Grid.of(event.observations)] += len(event.cases)
+    job = Job(settings, lead_times, probabilistic, ensemble, grids.most_common(1)[0][0])
+    units, resampled = _independent_units(events, lead_times[-1], settings.average)
+    count = units[-1] + 1
+    tally, extras = Tally(count, settings.average), {}  # type: ignore[var-annotated]
+    breakdowns: dict[tuple[str, int, str], Tally] = {}
+    extremes = _Extremes(len(models))
+
+    def outcomes() -> Iterator[Outcome]:
+        for batch, more in run_tasks(_tasks(job, events), scheduler):
+            add_into(extras, more)
+            yield from batch
+
+    cases = ((number, event, case) for number, event in enumerate(events) for case in event.cases)
+    scored = track(outcomes(), "Verifying", len(units))
+    for outcome, unit, (number, event, case) in zip(scored, units, cases, strict=True):
+        tally.add(unit, outcome.sums)
+        brief = {
+            k: outcome.sums[k].sum(axis=1, keepdims=True) for k in ("counts", "pixels", "moments")
+        }
+        for group in (*_groups(event, case, outcome, settings), ("event", number, event.id)):
+            breakdowns.setdefault(group, Tally(count)).add(unit, brief)
+        extremes.consider(event, case, brief)
+    if not tally.total()["pixels"].any():
+        raise GustfrontError("no pixel was observed at any of the forecasts' valid times")
+
+    marks = {mark for event in events for mark in marks_of(event.observations)}
+    scores = build_scores(
+        models, job, tally, breakdowns, extras, len(events), resampled, notes, marks
+    )
+    if "maps" in settings.families:
+        scores.examples.extend(extremes.examples(models.index(scores.ranking[0]), job))
+    return scores
+
+
+def _independent_units(
+    events: Sequence[Planned], lead: np.timedelta64, average: Average
+) -> tuple[list[int], str]:
+    """The unit that each case is resampled with, and what to call those units.
+
+    Units are whole events. An event of several days is cut into days, and where there are too
+    few events, into blocks that are long beside the lead.
+    """
+    lengths = [float((e.cases[-1].time - e.cases[0].time + e.step) / _HOUR) for e in events]
+    block = _LONGEST_BLOCK_HOURS
+    if sum(max(length // block, 1) for length in lengths) < MIN_EVENTS:
+        block = min(max(sum(lengths) // 10, _SHORTEST_BLOCK_HOURS, 3 * float(lead / _HOUR)), block)
+    units: list[int] = []
+    for event, length in zip(events, lengths, strict=True):
+        blocks = 1 if average == "event" else max(int(length // block), 1)
+        within = [
+            int(blocks * ((case.time - event.cases[0].time) / _HOUR) / length)
+            for case in event.cases
+        ]
+        first = units[-1] + 1 if units else 0
+        units += (first + np.unique(within, return_inverse=True)[1]).tolist()
+    count = units[-1] + 1
+    if count == len(events):
+        return units, f"{count} event{'s' * (count > 1)}"
+    return units, f"{count} blocks of {block:g}h or more"
+
+
+def _tasks(
+    job: Job, events: Sequence[Planned]
+) -> Iterator[tuple[partial[tuple[list[Outcome], Sums]], xr.Dataset]]:
+    for event in events:
+        times = times_of(event.observations)
+        for start in range(0, len(event.cases), _CASES_IN_TASK):
+            cases = event.cases[start : start + _CASES_IN_TASK]
+            frames = _frames_for(cases, times, job, event.step)
+            yield partial(score_cases, job, cases, frames, event.step), event.observations
+
+
+def _frames_for(cases: Sequence[Case], times: np.ndarray, job: Job, step: np.timedelta64) -> slice:
+    """Those that the cases' models and scores look at. An event can hold years."""
+    first, last = np.searchsorted(
+        times, [cases[0].time, cases[-1].time + job.lead_times[-1] + step]
+    )
+    return slice(
+        max(min(first - CADENCE_FRAMES - 1, *(case.first_frame for case in cases)), 0), last
+    )
+
+
+def _groups(
+    event: Planned, case: Case, outcome: Outcome, settings: Settings
+) -> Iterator[tuple[str, int, str]]:
+    """Each breakdown's name, the group's place in it, and the group's label."""
+    levels, unit = settings.thresholds, settings.quantity.unit_label
+    reached = outcome.intensity
+    label = f"{levels[reached - 1]:g} {unit} or more" if reached == len(levels) else ""
+    label = (
+        label
+        or (f"{levels[reached - 1]:g}-" if reached else "under ") + f"{levels[reached]:g} {unit}"
+    )
+    yield "intensity", reached, " ".join(label.split())
+    quarter = min(int(outcome.coverage * 4), 3)
+    yield "coverage", quarter, _COVERAGES[quarter]
+    if not has_nominal_time(event.observations):
+        season = (case.time.astype("datetime64[M]").astype(int) + 1) % 12 // 3
+        yield "season", season, _SEASONS[season]
+
+
+class _Extremes:
+    """Each model's best and worst case by CSI-M, among those with something to forecast."""
+
+    def __init__(self, models: int) -> None:
+        self._kept: list[dict[str, tuple[tuple[bool, float], float, Planned, Case]]] = [
+            {} for _ in range(models)
+        ]
+
+    def consider(self, event: Planned, case: Case, brief: Sums) -> None:
+        eventful = bool(brief["counts"][0, 0, 0, :2].sum() >= 0.01 * brief["pixels"][0, 0, 0])
+        for kept, skill in zip(self._kept, mean_csi(brief["counts"][:, 0]), strict=True):
+            for kind, sign in (("Best", 1), ("Worst", -1)):
+                rank = eventful, sign * float(skill)
+                if not np.isnan(skill) and (kind not in kept or rank > kept[kind][0]):
+                    kept[kind] = rank, float(skill), event, case
+
+    def examples(self, model: int, job: Job) -> Iterator[Example]:
+        """Forecast again, at the middle one of the observed leads. Keeping all would not fit."""
+        shown: list[Case] = []
+        for kind, (_, skill, event, case) in self._kept[model].items():
+            if any(case is other for other in shown):
+                continue
+            shown.append(case)
+            observations = event.observations
+            indices = locate(times_of(observations), case.time + job.lead_times, event.step)
+            observed = np.flatnonzero(indices >= 0)
+            lead = int(observed[(len(observed) - 1) // 2])
+            fields = []
+            for source in case.sources:
+                leads = source(observations, case.time, job.lead_times, job.settings.thresholds)
+                fields.append(next(answer for i, answer in enumerate(leads) if i == lead).field)
+            truth = observations.variables[quantity_of(observations).name][indices[lead]].values
+            grid = Grid.of(observations)
+            yield Example(
+                kind, event.id, case.time, job.lead_times[lead], skill, grid, fields, truth
+            )

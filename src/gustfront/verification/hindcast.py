@@ -1,0 +1,230 @@
+"""`verify`: hindcast models over an archive, on the same cases and through the served path."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.archive import ArchiveLike, as_archive
+from gustfront.core.errors import GustfrontError
+from gustfront.core.forecasts import Lead
+from gustfront.core.observations import convert, default_target, step_of, times_of
+from gustfront.core.provenance import EventRecord, seen_before
+from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
+from gustfront.core.times import (
+    JITTER,
+    DurationLike,
+    TimeLike,
+    format_duration,
+    locate,
+    parse_duration,
+    parse_period,
+)
+from gustfront.models.adapt import adapt
+from gustfront.models.classical import Persistence
+from gustfront.models.forecasting import full_history_start, lead_times_of, stream_forecast
+from gustfront.models.protocol import Model
+from gustfront.models.registry import ModelLike, default_model, load_model
+from gustfront.verification.cases import Case, LeadTimes, Source
+from gustfront.verification.evaluation import Planned, evaluate, make_settings
+from gustfront.verification.results import Scores
+
+
+def verify(
+    data: ArchiveLike,
+    models: ModelLike | Sequence[ModelLike] = (),
+    *,
+    lead: DurationLike | None = None,
+    step: DurationLike | None = None,
+    start: TimeLike | None = None,
+    end: TimeLike | None = None,
+    every: DurationLike | None = None,
+    quantity: str | None = None,
+    thresholds: Iterable[float] | None = None,
+    scales: Iterable[int] | None = None,
+    average: str = "pooled",
+    skip: Iterable[str] = (),
+    members: int = 0,
+    seed: int = 0,
+    zr: tuple[float, float] = MARSHALL_PALMER,
+    device: str | None = None,
+    scheduler: str | None = None,
+) -> Scores:
+    """Score models, and always persistence, on every case that no run has seen.
+
+    Args:
+        data: Observations, a list of them, or an archive.
+        models: Names, run folders or `Model`s. By default, the best shipped one.
+        lead: How far ahead. By default an hour, or as far as all models reach.
+        step: The time between leads. By default the shortest that suits all events and models.
+        start: The earliest time to forecast from; `end` is the latest.
+        every: The least time between cases. By default every frame starts one.
+        thresholds: By default the quantity's.
+        scales: Sides of the FSS neighbourhoods, in pixels. By default 5 and 15.
+        average: "pooled", or the mean of the scores of each "event", "lead" or "sample".
+        skip: Any of "pooled", "fss", "ssim", "overlap", "spectra" and "maps", to save time.
+        members: Ensemble size, for the models that give members.
+        scheduler: The address of a Dask cluster to run on.
+    """
+    archive = as_archive(data)
+    if not len(archive):
+        raise GustfrontError("the archive has no events")
+    given = [models] if isinstance(models, str | os.PathLike | Model) else list(models)
+    device = device or ("cpu" if scheduler else None)
+    loaded = _load(given or [default_model(quantity or default_target(archive[0]))], device)
+    wanted = {
+        get_quantity(q).name for q in (quantity, *(m.needs.quantity for m in loaded.values())) if q
+    }
+    if len(wanted) > 1:
+        raise GustfrontError(
+            f"mismatched quantities: {' and '.join(sorted(wanted))}; verify each alone"
+        )
+    target = get_quantity(wanted.pop() if wanted else default_target(archive[0]))
+    settings = make_settings(target, thresholds, scales, skip, average)
+    period = parse_period(start, end)
+    spacing = None if every is None else parse_duration(every, "every")
+
+    events = [(event, own) for event in archive if (own := step_of(event))]
+    lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
+    sources = [partial(run_model, model, members, seed) for model in loaded.values()]
+    records = [record for model in loaded.values() for record in getattr(model, "seen", ())]
+    planned, seen, notes = [], 0, {}  # type: ignore[var-annotated]
+    for event, own in events:
+        cases = _cases(event, own, list(loaded.values()), sources, lead_times, period)
+        observations = convert(event, target.name, zr)
+        for name, model in loaded.items():
+            notes |= dict.fromkeys(
+                f"{line}." for line in adapt(observations, own, model.needs, name)[1]
+            )
+        unseen = _unseen(event, own, cases, lead_times[-1], records)
+        seen += len(cases) - len(unseen)
+        if unseen:
+            planned.append(
+                Planned(event.attrs["id"], observations, own, _thinned(unseen, spacing, own))
+            )
+    runs = " or ".join(name for name, model in loaded.items() if getattr(model, "seen", ()))
+    if not planned:
+        within = "" if start is None and end is None else " in the period"
+        raise GustfrontError(
+            f"all {seen} cases were seen by {runs} in training or tuning; verify on other data"
+            if seen
+            else f"no case to verify: no event{within} has the models' history and then "
+            f"{format_duration(lead_times[-1])} more; give more data or a shorter --lead"
+        )
+    if seen:
+        notes[f"Left out {seen} cases that {runs} saw in training or tuning."] = None
+    probabilistic = any(model.needs.probabilistic for model in loaded.values())
+    return evaluate(
+        list(loaded),
+        planned,
+        lead_times,
+        settings,
+        probabilistic=probabilistic,
+        ensemble=probabilistic and members > 0,
+        notes=list(notes),
+        scheduler=scheduler,
+    )
+
+
+def run_model(
+    model: Model,
+    members: int,
+    seed: int,
+    observations: xr.Dataset,
+    time: np.datetime64,
+    lead_times: LeadTimes,
+    thresholds: tuple[float, ...],
+) -> Iterator[Lead]:
+    lead, step = lead_times[-1], lead_times[0]
+    return stream_forecast(
+        observations, model, time, lead, step, None, thresholds, members, seed
+    ).leads
+
+
+def _load(given: Sequence[ModelLike], device: str | None) -> dict[str, Model]:
+    """Persistence first, each model once, and runs of one name told apart by their paths."""
+    unique: dict[tuple[str, str], tuple[ModelLike, Model]] = {}
+    for source in (Persistence(), *given):
+        model = load_model(source, device)
+        unique.setdefault((model.name, model.version), (source, model))
+    uses = Counter(name for name, _ in unique)
+    loaded = {}
+    for (name, version), (source, model) in unique.items():
+        is_path = isinstance(source, str | os.PathLike)
+        longer = os.fspath(source) if is_path else f"{name} {version}"  # type: ignore[arg-type]
+        loaded[name if uses[name] == 1 or isinstance(model, Persistence) else longer] = model
+    return loaded
+
+
+def _lead_times(
+    models: Sequence[Model],
+    steps: Sequence[np.timedelta64],
+    lead: DurationLike | None,
+    step: DurationLike | None,
+) -> LeadTimes:
+    if not steps:
+        raise GustfrontError("no case to verify: no event has more than one frame")
+    own = [model.needs.step for model in models if model.needs.step is not None]
+    common = np.timedelta64(
+        np.lcm.reduce(np.array([*steps, *own], "timedelta64[s]").astype(int)), "s"
+    )
+    step = common if step is None else parse_duration(step, "step")
+    if step % common:
+        raise GustfrontError(
+            f"the step must be a multiple of {format_duration(common)}, to meet the frames"
+        )
+    return min((lead_times_of(model, lead, step) for model in models), key=len)
+
+
+def _cases(
+    event: xr.Dataset,
+    step: np.timedelta64,
+    models: Sequence[Model],
+    sources: Sequence[Source],
+    lead_times: LeadTimes,
+    period: tuple[np.datetime64, np.datetime64],
+) -> list[Case]:
+    """Starts at which every model has all its history, and the event lasts to the last lead."""
+    times = times_of(event)
+    possible = (times >= period[0]) & (times <= period[1])
+    possible &= times + lead_times[-1] <= times[-1] + step * JITTER
+    cases = []
+    for last in np.flatnonzero(possible).tolist():
+        firsts = [full_history_start(model, times, last, step) for model in models]
+        if None not in firsts and (locate(times, times[last] + lead_times, step) >= 0).any():
+            cases.append(Case(times[last], min(firsts), sources))  # type: ignore[type-var, arg-type]
+    return cases
+
+
+def _unseen(
+    event: xr.Dataset,
+    step: np.timedelta64,
+    cases: list[Case],
+    lead: np.timedelta64,
+    records: Sequence[EventRecord],
+) -> list[Case]:
+    """The cases with no frame, from the history to the last lead, that a run has seen."""
+    if not (cases and records):
+        return cases
+    times = times_of(event)
+    stops = np.searchsorted(times, [case.time + lead + step * JITTER for case in cases], "right")
+    first = min(case.first_frame for case in cases)
+    seen = seen_before(event.isel(time=slice(first, stops[-1])), records)
+    return [
+        case
+        for case, stop in zip(cases, stops, strict=True)
+        if not seen[case.first_frame - first : stop - first].any()
+    ]
+
+
+def _thinned(cases: list[Case], every: np.timedelta64 | None, step: np.timedelta64) -> list[Case]:
+    if every is None:
+        return cases
+    kept = cases[:1]
+    for case in cases[1:]:
+        if case.time - kept[-1].time >= every - step * JITTER:
+            kept.append(case)
+    return kept

@@ -1,0 +1,251 @@
+"""`Scores`: what `verify` and `score` return."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gustfront.core.arrays import Field
+from gustfront.core.cf import SIMULATED
+from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.grid import Grid
+from gustfront.core.times import MINUTE
+from gustfront.verification.cases import Job
+from gustfront.verification.fields import Sums
+from gustfront.verification.scores import reliability_bins
+from gustfront.verification.tally import MIN_EVENTS, Estimate, Tally
+
+_KEYS = ["score", "threshold", "lead_minutes"]
+_VALUES = ["value", "low", "high"]
+_BROKEN_DOWN = ("csi_mean", "csi", "bias", "mae", "rmse")
+TOO_FEW = "too few events"
+
+
+@dataclass(frozen=True)
+class Example:
+    """One case at one lead: each model's field, and what happened."""
+
+    kind: str
+    event: str
+    time: np.datetime64
+    lead: np.timedelta64
+    skill: float
+    grid: Grid
+    fields: list[Field]
+    observed: Field
+
+
+@dataclass(frozen=True, repr=False)
+class Scores:
+    """Printing it gives the verdict and a table. `gustfront.report` writes it out.
+
+    In the tables, `threshold` is NaN for scores that have none, `lead_minutes` is NaN for all
+    leads together, and `low` and `high` are NaN where there are too few events for an interval.
+    """
+
+    table: pd.DataFrame
+    """model, score, threshold, lead_minutes, value, low, high."""
+    differences: pd.DataFrame
+    """The same for `model` less `other`, each pair once, with paired intervals."""
+    breakdowns: pd.DataFrame
+    """by, group, cases, model, score, threshold, value, low, high: pooled over all leads."""
+    models: list[str]
+    labels: dict[str, str]
+    cases: int
+    events: int
+    resampled: str
+    """The units behind the intervals, such as "12 events"."""
+    notes: list[str]
+    marks: set[str]
+    job: Job
+    diagnostics: Sums
+    """`reliability`, `maps`, `spectra/LEAD`, `ranks/MODEL/MEMBERS`, where they were computed."""
+    examples: list[Example] = field(default_factory=list)
+
+    def get(
+        self,
+        model: str,
+        score: str = "csi_mean",
+        threshold: float | None = None,
+        lead_minutes: float | None = None,
+        *,
+        minus: str | None = None,
+    ) -> tuple[float, float, float]:
+        """Value, low and high; with `minus`, of the difference from that model."""
+        for name in {model, minus or model} - set(self.models):
+            raise GustfrontError(f"no model {name!r} was scored; {suggest(name, self.models)}")
+        if minus is not None and self.models.index(model) < self.models.index(minus):
+            value, low, high = self.get(minus, score, threshold, lead_minutes, minus=model)
+            return -value, -high, -low
+        rows = self.table if minus is None else self.differences[self.differences["other"] == minus]
+        rows = rows[(rows["model"] == model) & (rows["score"] == score)]
+        for column, wanted in (("threshold", threshold), ("lead_minutes", lead_minutes)):
+            rows = rows[
+                np.isclose(rows[column], math.nan if wanted is None else wanted, equal_nan=True)
+            ]
+        if rows.empty:
+            if score not in self.labels:
+                raise GustfrontError(f"no score {score!r}; {suggest(score, self.labels)}")
+            raise GustfrontError(f"no {score} at threshold {threshold} and lead {lead_minutes}")
+        value, low, high = rows[_VALUES].iloc[0].tolist()
+        return value, low, high
+
+    @property
+    def headline(self) -> str:
+        """The score that ranks the models: CSI-M, or MAE if no threshold was ever reached."""
+        return "mae" if math.isnan(self.get(self.models[0])[0]) else "csi_mean"
+
+    @property
+    def ranking(self) -> list[str]:
+        headline = self.headline
+        sign = 1 if headline == "mae" else -1
+        return sorted(self.models, key=lambda model: sign * self.get(model, headline)[0])
+
+    def verdict(self) -> list[str]:
+        """Which model is best, and for each other one whether the difference is real."""
+        (best, *others), headline = self.ranking, self.headline
+        label, value = self.labels[headline], self.get(best, headline)[0]
+        if not others:
+            return [f"{best} has a {label} of {with_interval(*self.get(best, headline))}."]
+        tied = self.get(others[0], headline)[0] == value or math.isnan(value)
+        lines = [
+            f"No model is ahead on {label} ({value:.3f})."
+            if tied
+            else f"{best} has the best {label}, {value:.3f}."
+        ]
+        for other in others:
+            gap, low, high = self.get(best, headline, minus=other)
+            if math.isnan(low):
+                judgement = f"{TOO_FEW} to tell whether that is real ({MIN_EVENTS} are needed)"
+            else:
+                real = "a real difference" if low > 0 or high < 0 else "no clear difference"
+                judgement = f"{real} (95% interval {low:+.3f} to {high:+.3f})"
+            lines.append(f"Against {other} it is {gap:+.3f}: {judgement}.")
+        return lines
+
+    def scope(self) -> str:
+        """One line on what was scored."""
+        leads, settings = self.job.lead_times / MINUTE, self.job.settings
+        average = "pooled" if settings.average == "pooled" else f"averaged by {settings.average}"
+        weather = "Simulated weather: " if SIMULATED in self.marks else ""
+        return (
+            f"{weather}{self.cases} cases of {settings.quantity.name} in {self.resampled}, "
+            f"leads {leads[0]:g} to {leads[-1]:g} min, {average}."
+        )
+
+    def summary(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Scores over all leads as text: a row for each score and threshold, a column per model."""
+        overall = self.table[self.table["lead_minutes"].isna()]
+        unit, rows = self.job.settings.quantity.unit_label, []
+        for name in self.labels if names is None else filter(self.labels.__contains__, names):
+            if name in ("events", "base_rate"):
+                continue
+            for level, group in overall[overall["score"] == name].groupby(
+                "threshold", dropna=False
+            ):
+                row = {"score": self.labels[name], "base rate": "", "events": ""}
+                if not math.isnan(level):
+                    row["score"] += f" at {level:.3g} {unit}".rstrip()
+                    row["base rate"] = f"{self.get(self.models[0], 'base_rate', level)[0]:.2%}"
+                    row["events"] = f"{self.get(self.models[0], 'events', level)[0]:.0f}"
+                cells = [with_interval(*values) for values in group[_VALUES].to_numpy()]
+                rows.append([*row.values(), *cells])
+        return pd.DataFrame(rows, columns=["score", "base rate", "events", *self.models])
+
+    def __repr__(self) -> str:
+        table = self.summary(
+            ["csi_mean", "csi", "frequency_bias", "brier", "crps", "mae", "rmse", "coverage"]
+        )
+        cells = [list(table.columns), *table.to_numpy().tolist()]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        key = f"Brackets hold 95% intervals; none means {TOO_FEW}."
+        return "\n".join([*self.verdict(), self.scope(), *self.notes, "", *lines, key])
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    if math.isnan(value):
+        return "undefined"
+    digits = 0 if abs(value) >= 1000 else 4 if 0 < abs(value) < 0.1 else 3
+    interval = "" if math.isnan(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
+    return f"{value:.{digits}f}{interval}"
+
+
+def build_scores(
+    models: Sequence[str],
+    job: Job,
+    tally: Tally,
+    breakdowns: Mapping[tuple[str, int, str], Tally],
+    extras: Sums,
+    events: int,
+    resampled: str,
+    notes: list[str],
+    marks: set[str],
+) -> Scores:
+    leads, levels = [*(job.lead_times / MINUTE), math.nan], job.settings.thresholds
+    estimates, total = tally.estimates(), tally.total()
+    rows, differences, parts = [], [], []
+    for name, estimate in estimates.items():
+        rows += _rows_by_model(name, estimate, models, leads, levels)
+        for b, a in itertools.combinations(range(len(models)), 2) if estimate.score.bounds else ():
+            pair = _rows(name, estimate.difference(a, b), leads, levels)
+            differences += [(models[a], models[b], *row) for row in pair]
+    blank = np.full_like(total["events"], np.nan)
+    counted = list(_rows("events", (total["events"], blank, blank), leads, levels))
+    rows += [(model, *row) for model in models for row in counted]
+    for (by, _, group), part in sorted(breakdowns.items(), key=lambda item: item[0]):
+        for name, estimate in part.estimates(_BROKEN_DOWN).items():
+            # Its one lead is already all of them together.
+            parts += [
+                (by, group, part.cases, *r)
+                for r in _rows_by_model(name, estimate, models, [math.nan], levels)
+            ]
+    if "chances" in total:
+        extras["reliability"] = reliability_bins(total["chances"][:, -1])
+    return Scores(
+        pd.DataFrame(rows, columns=["model", *_KEYS, *_VALUES]),
+        pd.DataFrame(differences, columns=["model", "other", *_KEYS, *_VALUES]),
+        pd.DataFrame(parts, columns=["by", "group", "cases", "model", *_KEYS, *_VALUES]).drop(
+            columns="lead_minutes"
+        ),
+        list(models),
+        {name: estimate.score.label for name, estimate in estimates.items()} | {"events": "Events"},
+        tally.cases,
+        events,
+        resampled,
+        notes,
+        marks,
+        job,
+        extras,
+    )
+
+
+def _rows_by_model(
+    name: str,
+    estimate: Estimate,
+    models: Sequence[str],
+    leads: Sequence[float],
+    levels: Sequence[float],
+) -> list[tuple[Any, ...]]:
+    arrays = estimate.value, *estimate.interval()
+    return [
+        (model, *row)
+        for index, model in enumerate(models)
+        for row in _rows(name, [array[index] for array in arrays], leads, levels)
+    ]
+
+
+def _rows(
+    name: str, arrays: Sequence[np.ndarray], leads: Sequence[float], levels: Sequence[float]
+) -> Iterator[tuple[Any, ...]]:
+    """From value, low and high, each `(lead,)` or `(lead, threshold)`."""
+    stacked = np.stack(arrays, axis=-1)
+    if stacked.ndim == 2:
+        stacked, levels = stacked[:, None], [math.nan]
+    for column, level in enumerate(levels):
+        for row, lead in enumerate(leads):
+            yield name, level, lead, *stacked[row, column].tolist()

@@ -1,0 +1,245 @@
+"""`score`: forecasts that already exist, ours or anyone's, against observations."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.archive import ArchiveLike, as_archive
+from gustfront.core.errors import GustfrontError
+from gustfront.core.forecasts import Lead
+from gustfront.core.grid import Grid
+from gustfront.core.observations import convert, default_target, quantity_of, step_of, times_of
+from gustfront.core.progress import track
+from gustfront.core.times import MINUTE, format_time, locate
+from gustfront.core.windows import read_frame
+from gustfront.io.any_forecast import StoredForecast, read_header
+from gustfront.io.paths import find_files, looks_like_data
+from gustfront.verification.cases import Case, LeadTimes, Source
+from gustfront.verification.evaluation import Planned, evaluate, make_settings
+from gustfront.verification.results import Scores
+
+_ByModel = dict[str, dict[np.datetime64, StoredForecast]]
+
+
+def score(
+    forecasts: Any,
+    observed: ArchiveLike,
+    *,
+    thresholds: Iterable[float] | None = None,
+    scales: Iterable[int] | None = None,
+    average: str = "pooled",
+    skip: Iterable[str] = (),
+    scheduler: str | None = None,
+) -> Scores:
+    """Score forecasts on the cases and leads that all models share, beside persistence.
+
+    `forecasts` is a forecast, a file, folder or glob, a list of these, or a mapping from model
+    names to them. Plain arrays go through `as_forecast`. The options are those of `verify`.
+    """
+    models = _by_model(forecasts)
+    stored = [forecast for cases in models.values() for forecast in cases.values()]
+    first, notes = stored[0], []
+    for other in stored:
+        if (other.quantity, other.zr) != (first.quantity, first.zr):
+            raise GustfrontError(
+                f"mismatched units: {first.label} is {first.quantity.name} and {other.label} is "
+                f"{other.quantity.name}" + (" by another Z-R relation" * (other.zr != first.zr))
+            )
+    if thresholds is None:
+        thresholds = next((forecast.thresholds for forecast in stored if forecast.thresholds), None)
+    settings = make_settings(first.quantity, thresholds, scales, skip, average)
+    for forecast in stored:
+        if forecast.thresholds and not (
+            forecast.members or forecast.has_probabilities(settings.thresholds)
+        ):
+            raise GustfrontError(
+                f"{forecast.label} has probabilities only for {forecast.thresholds}; "
+                "give --thresholds among those"
+            )
+    starts = sorted(set.intersection(*map(set, models.values())))
+    if not starts:
+        raise GustfrontError(f"mismatched times: {' and '.join(models)} share no reference time")
+    lead_times = reduce(
+        np.intersect1d, (m[start].lead_times for m in models.values() for start in starts)
+    )
+    lead_times = np.unique(lead_times[lead_times > np.timedelta64(0)])
+    if not len(lead_times):
+        raise GustfrontError("mismatched times: the forecasts share no lead time")
+    if unshared := len(stored) - len(starts) * len(models):
+        notes.append(f"Left out {unshared} forecasts from times that not every model has.")
+    if any(len(forecast.lead_times) > len(lead_times) for forecast in stored):
+        notes.append(f"Scored only the {len(lead_times)} leads that every forecast has.")
+
+    placed = _place(
+        [[cases[start] for cases in models.values()] for start in starts], observed, lead_times
+    )
+    if unobserved := len(starts) - sum(len(cases) for _, cases in placed):
+        notes.append(f"Left out {unobserved} cases with no observation at any valid time.")
+    baseline = "persistence" not in models
+    if baseline and not all(_has_starts(event, cases) for event, cases in placed):
+        baseline = False
+        notes.append("Persistence is left out, since not every reference time was observed.")
+    planned = [_plan(event, cases, baseline) for event, cases in placed]
+    return evaluate(
+        ["persistence"] * baseline + list(models),
+        planned,
+        lead_times,
+        settings,
+        probabilistic=any(forecast.members or forecast.thresholds for forecast in stored),
+        ensemble=any(forecast.members for forecast in stored),
+        notes=notes,
+        scheduler=scheduler,
+    )
+
+
+def _by_model(forecasts: Any) -> _ByModel:
+    named = (
+        forecasts
+        if isinstance(forecasts, Mapping) and not isinstance(forecasts, xr.Dataset)
+        else {None: forecasts}
+    )
+    groups: dict[str, list[StoredForecast]] = defaultdict(list)
+    for name, given in named.items():
+        origins = list(_origins(given))
+        for header in map(read_header, track(origins, "Reading forecasts", len(origins))):
+            groups[name or header.model].append(header)
+    models: _ByModel = {}
+    for name, group in groups.items():
+        for label, forecast in zip(_tell_apart(name, group), group, strict=True):
+            models.setdefault(label, {})[forecast.reference_time] = forecast
+    if not models:
+        raise GustfrontError("there are no forecasts to score")
+    return models
+
+
+def _origins(given: Any) -> Iterator[Path | xr.Dataset]:
+    if isinstance(given, xr.Dataset):
+        yield given
+    elif isinstance(given, str | os.PathLike):
+        for path, named in find_files(given).items():
+            if named or path.is_dir() or looks_like_data(path):
+                yield path
+    elif isinstance(given, list | tuple):
+        for item in given:
+            yield from _origins(item)
+    else:
+        raise GustfrontError(
+            f"expected forecasts or their files, not {type(given).__name__}; "
+            "wrap an array with gustfront.as_forecast"
+        )
+
+
+def _tell_apart(name: str, group: Sequence[StoredForecast]) -> list[str]:
+    """A model's name for each forecast. Two from one time are two models: name them by path."""
+    paths = [forecast.origin for forecast in group if isinstance(forecast.origin, Path)]
+    for labels in ([name] * len(group), [p.parent.name for p in paths], [p.stem for p in paths]):
+        cases = {(label, f.reference_time) for label, f in zip(labels, group, strict=False)}
+        if len(cases) == len(group):
+            return labels
+    raise GustfrontError(f"two forecasts named {name!r} start at the same time; name them apart")
+
+
+def _place(
+    cases: Sequence[Sequence[StoredForecast]], observed: ArchiveLike, lead_times: LeadTimes
+) -> list[tuple[xr.Dataset, list[Sequence[StoredForecast]]]]:
+    """The cases of each event, with its observations cut to their grid and in their quantity."""
+    events = list(as_archive(observed))
+    axes = [(times_of(event), step_of(event) or MINUTE, Grid.of(event)) for event in events]
+    begins, ends = (np.array([times[edge] for times, _, _ in axes]) for edge in (0, -1))
+    placed: dict[tuple[int, Grid], list[Sequence[StoredForecast]]] = defaultdict(list)
+    for case in cases:
+        valid = case[0].reference_time + lead_times
+        nearby = np.flatnonzero(
+            (begins <= valid[-1] + MINUTE) & (ends >= valid[0] - MINUTE)
+        ).tolist()
+        timely = [e for e in nearby if (locate(axes[e][0], valid, axes[e][1]) >= 0).any()]
+        fitting = [e for e in timely if axes[e][2].find(case[0].layout.grid)]
+        if len(fitting) > 1:
+            fitting = [
+                e for e in fitting if begins[e] <= case[0].reference_time <= ends[e]
+            ] or fitting
+        if len(fitting) > 1:
+            names = " and ".join(events[e].attrs["id"] for e in fitting[:2])
+            raise GustfrontError(
+                f"{case[0].label} fits both {names}; give only its own observations"
+            )
+        if timely:
+            index = (fitting or timely)[0]
+            grid = axes[index][2]
+            region = grid.find(case[0].layout.grid)
+            for forecast in case:
+                if region is None or grid.find(forecast.layout.grid) != region:
+                    other, against = (
+                        (case[0].label, case[0].layout.grid)
+                        if region
+                        else ("the observations", grid)
+                    )
+                    raise GustfrontError(
+                        f"mismatched grids: {forecast.label} ({forecast.layout.grid.describe()}) "
+                        f"does not line up with {other} ({against.describe()})"
+                    )
+            placed[index, grid.crop(*region)].append(case)  # type: ignore[misc]
+    if not placed:
+        raise GustfrontError(
+            f"mismatched times: the forecasts are valid from "
+            f"{format_time(cases[0][0].reference_time + lead_times[0])} to "
+            f"{format_time(cases[-1][0].reference_time + lead_times[-1])}, "
+            "and no observation falls on one of their times"
+        )
+    return [
+        (_like(events[index], grid, group[0][0]), group) for (index, grid), group in placed.items()
+    ]
+
+
+def _like(event: xr.Dataset, grid: Grid, forecast: StoredForecast) -> xr.Dataset:
+    if forecast.quantity.name not in (quantity_of(event).name, default_target(event)):
+        raise GustfrontError(
+            f"mismatched units: {forecast.label} is {forecast.quantity.name}, "
+            f"but the observations are {quantity_of(event).name}"
+        )
+    rows, columns = Grid.of(event).find(grid)  # type: ignore[misc]
+    return convert(event.isel(y=rows, x=columns), forecast.quantity.name, forecast.zr)
+
+
+def _has_starts(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]]) -> bool:
+    starts = np.array([case[0].reference_time for case in cases])
+    return bool((locate(times_of(event), starts, step_of(event) or MINUTE) >= 0).all())
+
+
+def _plan(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]], baseline: bool) -> Planned:
+    times, step = times_of(event), step_of(event) or MINUTE
+    planned = []
+    for case in cases:
+        start = case[0].reference_time
+        sources: list[Source] = [partial(_persist, step)] * baseline
+        sources += [partial(_read, forecast) for forecast in case]
+        planned.append(Case(start, int(np.searchsorted(times, start)), sources))
+    return Planned(event.attrs["id"], event, step, planned)
+
+
+def _read(
+    forecast: StoredForecast,
+    observations: xr.Dataset,
+    time: np.datetime64,
+    lead_times: LeadTimes,
+    thresholds: tuple[float, ...],
+) -> Iterator[Lead]:
+    return forecast.leads(lead_times, thresholds)
+
+
+def _persist(
+    step: np.timedelta64,
+    observations: xr.Dataset,
+    time: np.datetime64,
+    lead_times: LeadTimes,
+    thresholds: tuple[float, ...],
+) -> Iterator[Lead]:
+    """Persistence at any leads: other people's need not be evenly spaced."""
+    frame = read_frame(observations, int(locate(times_of(observations), np.array([time]), step)[0]))
+    return (Lead(frame) for _ in lead_times)

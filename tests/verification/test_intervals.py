@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from gustfront.verification.tally import MAX_GROUPS, Tally
+
+WORLDS = 2000
+
+
+def simulate(rng, events, worlds):
+    """Counts `(event, 2 models, world, 1 threshold, 3)` of storms that differ in size and luck."""
+    size = 3000 * rng.lognormal(0, 0.7, (events, 1, worlds))
+    skill = rng.normal(0, 0.5, (events, 1, worlds)) + rng.normal(
+        [[0], [0.3]], 0.15, (events, 2, worlds)
+    )
+    hits = size / (1 + np.exp(-skill))
+    false_alarms = size * rng.lognormal(-1, 0.4, (events, 2, worlds))
+    return np.stack([hits, size - hits, false_alarms], axis=-1)[..., None, :]
+
+
+def estimate(counts, average="pooled"):
+    """Each world takes the place of a lead, so that one tally holds them all."""
+    tally = Tally(len(counts), average)
+    for unit, event in enumerate(counts):
+        tally.add(unit, {"counts": event, "pixels": np.full((*event.shape[:2], 2), 1e6)})
+    return tally.estimates(["csi"])["csi"]
+
+
+@pytest.mark.parametrize("average", ["pooled", "event"])
+@pytest.mark.parametrize("events", [4, 8, 30, 150])
+def test_intervals_cover_about_95_percent(events, average):
+    rng = np.random.default_rng(events)
+    climate = simulate(rng, 400_000, 1)[:, :, 0, 0]
+    climate = climate.sum(axis=0, keepdims=True) if average == "pooled" else climate
+    truth = (climate[..., 0] / climate.sum(axis=-1)).mean(axis=0)
+    found = estimate(simulate(rng, events, WORLDS), average)
+    low, high = (bound[0, :-1] for bound in found.interval())
+    assert 0.92 <= ((low <= truth[0]) & (truth[0] <= high)).mean() <= 0.975
+    _, low, high = (bound[:-1] for bound in found.difference(1, 0))
+    assert 0.92 <= ((low <= truth[1] - truth[0]) & (truth[1] - truth[0] <= high)).mean() <= 0.975
+
+
+def test_an_average_of_even_events_gets_the_textbook_interval():
+    values = np.array([0.3, 0.5] * 3)
+    counts = np.stack([values, 1 - values, 0 * values], axis=-1).reshape(6, 1, 1, 1, 3)
+    low, high = estimate(counts, "event").interval()
+    expected = stats.t.interval(0.95, 5, values.mean(), stats.sem(values))
+    assert (low[0, 0, 0], high[0, 0, 0]) == pytest.approx(expected)
+
+
+def test_pairing_narrows_the_difference():
+    found = estimate(simulate(np.random.default_rng(0), 12, 200))
+    (low, high), (_, gap_low, gap_high) = found.interval(), found.difference(1, 0)
+    assert np.mean(gap_high - gap_low) < 0.7 * np.mean(np.hypot(*(high - low)))
+
+
+def test_only_events_that_reach_the_threshold_count():
+    counts = simulate(np.random.default_rng(0), 9, 1)
+    counts[3:, ..., :2] = 0
+    found = estimate(counts)
+    assert (found.events == 3).all()
+    assert np.isfinite(found.value).all()
+    assert np.isnan(found.interval()).all()
+
+
+def test_many_events_take_no_more_room():
+    assert len(estimate(simulate(np.random.default_rng(0), 700, 1)).replicates) == MAX_GROUPS
