@@ -37,12 +37,12 @@ def test_spikes_take_their_neighbours_value():
     field = np.zeros((20, 20), np.float32)
     field[10:, :] = 3
     expected = field.copy()
-    field[0, 0], field[4, 4], field[15, 15], field[13:15, 3:5] = 5000, 150, 1205, 9999
+    field[0, 0], field[4, 4], field[15, 15], field[13:15, 3:5] = 5000, 250, 1205, 9999
     np.testing.assert_equal(remove_spikes(field, RAIN), expected)
     assert field[0, 0] == 5000
 
 
 def test_a_real_core_is_no_spike():
     field = np.zeros((9, 9), np.float32)
-    field[3:6, 3:6], field[4, 4] = 30, 250
+    field[3:6, 3:6], field[4, 4], field[0, 8] = 30, 250, 100
     np.testing.assert_equal(remove_spikes(field, RAIN), field)

@@ -96,6 +96,7 @@ def test_a_messy_folder_reads_like_a_clean_one(tmp_path):
     lonlat_dataset(VALUES).isel(time=[2]).assign_attrs(history="again").to_netcdf(folder / "b.nc")
     for name in ("README.txt", "Thumbs.db", "._a.nc", "next.nc.part", "quicklook.png"):
         (folder / name).write_bytes(b"not radar")
+    xr.Dataset({"height": ("site", [3.0, 4.0])}).to_netcdf(folder / "sites.nc")
     (folder / "loop").symlink_to(folder)
     gustfront.forecast(gustfront.open(folder), out=folder / "forecast.nc")
     assert_clean(gustfront.open(folder))

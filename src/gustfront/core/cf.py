@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.errors import GustfrontError, NotObservations, suggest
 from gustfront.core.grid import Grid, crs_from, crs_from_cf
 from gustfront.core.quantities import (
     QUANTITIES,
@@ -65,7 +65,7 @@ def pick_variable(
             raise GustfrontError(f"no gridded variable {variable!r}; {suggest(variable, gridded)}")
         gridded = [variable]
     if not gridded:
-        raise GustfrontError("holds no gridded variable")
+        raise NotObservations("holds no gridded variable")
     if len(gridded) == 1:
         attributes = data.variables[gridded[0]].attrs
         labels = _labels(gridded[0], attributes)

@@ -11,6 +11,10 @@ class GustfrontError(Exception):
     """A mistake in the user's input. The message is one line: the cause, then the mend."""
 
 
+class NotObservations(GustfrontError):
+    """A sound file that holds something else. In a folder it is passed over."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: its nearest match, or all the choices."""
     choices = sorted(known)

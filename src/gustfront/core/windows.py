@@ -81,12 +81,12 @@ def spans(ages: NDArray[np.float64], history: int) -> bool:
 def remove_spikes(field: Field, quantity: Quantity) -> Field:
     """Replace impossible pixels by the median of their neighbours, in a copy.
 
-    A pixel is impossible when it is outside the plausible range, or when it is past the top
-    of the colour scale while all its neighbours are under the bottom. The middle of a
-    patch more than six pixels wide becomes unobserved.
+    A pixel is impossible when it is outside the plausible range, or when it is extreme (for
+    rain, over 200 mm/h) while none of its neighbours holds any signal. The middle of a patch more
+    than six pixels wide becomes unobserved.
     """
     low, high = np.array(quantity.plausible, np.float32)
-    faint, extreme = quantity.levels[0], quantity.levels[-1]
+    faint, extreme = quantity.levels[0], max(quantity.levels[-1], float(high) / 2)
     if not (np.fmax.reduce(field, None) > extreme or np.fmin.reduce(field, None) < low):
         return field
     impossible = (field > high) | (field < low)

@@ -99,7 +99,10 @@ class View:
             self._graticule(axes)
         elif self.grid.unit == "m":
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+                # Labels at the very ends would run into those of the next panel.
+                low, high = self.extent[:2] if axis is axes.xaxis else self.extent[2:]
+                ticks = np.array(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+                axis.set_ticks(ticks[abs(ticks - (low + high) / 2) < 0.46 * (high - low)])
                 axis.set_major_formatter(lambda metres, _: f"{metres / 1000:g} km")
         axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
 

@@ -170,7 +170,9 @@ def power_spectra(scores: Scores) -> Figure | None:
         for model, spectrum in zip(scores.models, forecasts, strict=True):
             panel.loglog(wavelength, spectrum, color=_style(scores, model)["color"], linewidth=1)
         panel.invert_xaxis()
-        panel.xaxis.set_major_formatter("{x:g}")
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
         minutes = scores.job.lead_times[lead] / MINUTE
         panel.set(
             title=f"+{minutes:g} min",

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gustfront.core.errors import GustfrontError
@@ -62,6 +62,8 @@ def exclusive(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # Windows will not, but there the lock removes its own file
+            Path(lock.lock_file).unlink()
         lock.release()
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import xarray as xr
 
 from gustfront.core.archive import Archive, archive_of_frames
-from gustfront.core.errors import GustfrontError, log, suggest
+from gustfront.core.errors import GustfrontError, NotObservations, log, suggest
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.observations import assemble, convert, space_evenly
 from gustfront.core.progress import track
 from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import MAX_GAP
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
-from gustfront.io.readers import NotObservations, scan
+from gustfront.io.readers import scan
 
 _FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, MRMS GRIB2 or GeoTIFF"
 

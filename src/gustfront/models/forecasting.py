@@ -84,7 +84,8 @@ def forecast(
     """
     observations = checked(observations, quantity)
     if out is not None:
-        check_forecast_output(Path(out), sources_of(observations))
+        out = Path(out).expanduser()
+        check_forecast_output(out, sources_of(observations))
     default = default_model(get_quantity(quantity or default_target(observations)).name)
     loaded = load_model(default if model is None else model, device)
     if members and not loaded.needs.probabilistic:

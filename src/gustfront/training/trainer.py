@@ -59,7 +59,7 @@ def train(
     budget = None
     if max_time is not None:
         budget = float(parse_duration(max_time, "max time") / np.timedelta64(1, "s"))
-    target, folder = pick_device(device), Path(out)
+    target, folder = pick_device(device), Path(out).expanduser()
     with exclusive(folder):
         _check_folder(folder)
         prepared = prepare(recipe, data, validate, split)

@@ -131,7 +131,7 @@ class _Scorer:
         self.maps = np.zeros((1 + 2 * models, *job.grid.shape), np.float32) if mapped else None
 
     def score(self, lead: int, answers: Sequence[Lead], truth: Truth) -> list[Sums]:
-        answers = [answer.map(lambda array: array[..., *truth.region]) for answer in answers]
+        answers = [answer.map(lambda array: np.asarray(array, np.float32)[..., *truth.region]) for answer in answers]
         known = [_known(answer) & truth.seen for answer in answers]
         common = Common(truth, known)
         results, errors = [], []

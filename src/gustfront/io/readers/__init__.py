@@ -27,10 +27,6 @@ READERS = {
 }
 
 
-class NotObservations(GustfrontError):
-    """A sound file that holds something else. In a folder it is passed over."""
-
-
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in (".zgroup", "zarr.json"))
 

@@ -10,12 +10,11 @@ import numpy as np
 import rasterio
 
 from gustfront.core.arrays import Field
-from gustfront.core.errors import GustfrontError
+from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import resolve_quantity
 from gustfront.core.times import parse_time
-from gustfront.io.readers import NotObservations
 from gustfront.io.readers.coding import Coding
 
 # Not TIFFTAG_DATETIME, which is when the file was written.
