@@ -18,9 +18,9 @@ from gustfront.core import arrays, workers
 from gustfront.core.quantities import QUANTITIES
 from gustfront.io import readers
 from gustfront.verification import hindcast
-from gustfront.verification.contingency import count_events, levels_of
+from gustfront.verification.contingency import count_events
 from gustfront.verification.evaluation import FAMILIES
-from gustfront.verification.fields import Settings, Truth, fss_sums
+from gustfront.verification.fields import Settings, Truth, event_sums
 from gustfront.verification.scores import scores_from
 
 with contextlib.redirect_stdout(io.StringIO()):
@@ -37,7 +37,7 @@ def against_pysteps() -> None:
         for case in test
         for pair in zip(case.forecast("extrapolation"), case.truth, strict=True)
     ]
-    settings = Settings(QUANTITIES["rain_rate"], THRESHOLDS, SCALES, frozenset())
+    settings = Settings(QUANTITIES["rain_rate"], THRESHOLDS, SCALES, frozenset({"fss"}))
 
     def our_tables() -> float:
         counts = sum(count_events(forecast, observed, THRESHOLDS) for forecast, observed in pairs)
@@ -56,8 +56,7 @@ def against_pysteps() -> None:
         total = 0
         for forecast, observed in pairs:
             truth = Truth(observed, settings)
-            levels = levels_of(forecast[truth.region], THRESHOLDS) * truth.seen
-            total += fss_sums(levels, truth)[f"fss_{SCALES[-1]}"]
+            total += event_sums(truth.beside(forecast[truth.region]), truth)[f"fss_{SCALES[-1]}"]
         return 1 - total[-1, 0] / total[-1, 1]
 
     def their_fss() -> float:

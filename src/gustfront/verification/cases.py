@@ -15,7 +15,16 @@ from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import keep_decoded, quantity_of, times_of
 from gustfront.core.times import locate
-from gustfront.verification.fields import Common, Mask, Settings, Sums, Truth, event_sums, keep
+from gustfront.verification.fields import (
+    Common,
+    Mask,
+    Prepared,
+    Settings,
+    Sums,
+    Truth,
+    event_sums,
+    keep,
+)
 from gustfront.verification.probabilities import chance_sums, ensemble_sums
 from gustfront.verification.spectra import radial_spectrum
 from gustfront.verification.tally import add_into
@@ -126,19 +135,24 @@ class _Scorer:
     def __init__(self, job: Job, models: int, on_main_grid: bool) -> None:
         self.job, self.on_main_grid = job, on_main_grid
         self.extras: Sums = {}
+        self._latest: dict[int, Prepared] = {}
         mapped = on_main_grid and "maps" in job.settings.families
         # The count, then each model's error and absolute error.
         self.maps = np.zeros((1 + 2 * models, *job.grid.shape), np.float32) if mapped else None
 
     def score(self, lead: int, answers: Sequence[Lead], truth: Truth) -> list[Sums]:
-        answers = [answer.map(lambda array: np.asarray(array, np.float32)[..., *truth.region]) for answer in answers]
-        known = [_known(answer) & truth.seen for answer in answers]
+        answers = [
+            answer.map(lambda array: np.asarray(array, np.float32)[..., *truth.region])
+            for answer in answers
+        ]
+        fields = [self._prepare(model, a.field, truth) for model, a in enumerate(answers)]
+        known = [_known(field, a.members) for field, a in zip(fields, answers, strict=True)]
         common = Common(truth, known)
         results, errors = [], []
         for model, answer in enumerate(answers):
-            sums = event_sums(answer.field, truth)
+            sums = event_sums(fields[model], truth)
             sums["pixels"] = np.array([truth.count, np.count_nonzero(known[model])], np.float64)
-            continuous, error = common.sums(answer.field)
+            continuous, error = common.sums(fields[model])
             sums |= continuous
             if self.job.probabilistic:
                 sums |= chance_sums(answer, sums["counts"], truth)
@@ -151,10 +165,15 @@ class _Scorer:
             for total, layer in zip(self.maps, layers, strict=True):
                 total[truth.region] += layer
         if self.on_main_grid and lead in self.job.spectrum_leads:
-            fields = (common.observed, *(answer.field for answer in answers))
-            power = np.array([self._spectrum(values, common) for values in fields])
+            power = np.array([self._spectrum(f.values, common) for f in (truth, *fields)])
             add_into(self.extras, {f"spectra/{lead}": power, f"spectrum_count/{lead}": np.ones(())})
         return results
+
+    def _prepare(self, model: int, field: Field, truth: Truth) -> Prepared:
+        prepared = truth.beside(field)
+        if model not in self._latest or not prepared.same_as(self._latest[model]):
+            self._latest[model] = prepared
+        return self._latest[model]
 
     def _crps(self, model: int, answer: Lead, sums: Sums, common: Common) -> np.ndarray:
         if answer.members is None:
@@ -187,8 +206,5 @@ class _Scorer:
         return self.extras | {"maps": np.array(shrunk, np.float64)}
 
 
-def _known(answer: Lead) -> Mask:
-    unknown = np.isnan(answer.field)
-    if answer.members is not None:
-        unknown |= np.isnan(answer.members).any(axis=0)
-    return (~unknown).view(np.uint8)
+def _known(field: Prepared, members: Field | None) -> Mask:
+    return field.known if members is None else field.known & ~np.isnan(members).any(axis=0)

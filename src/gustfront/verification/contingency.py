@@ -14,20 +14,22 @@ Levels = NDArray[np.uint8]
 def levels_of(field: Field, thresholds: Sequence[float]) -> Levels:
     """NaN reaches none."""
     levels = np.zeros(field.shape, np.uint8)
+    reached = np.empty(field.shape, bool)
     for threshold in np.asarray(thresholds, np.float32):
-        levels += (field >= threshold).view(np.uint8)
+        levels += np.greater_equal(field, threshold, out=reached).view(np.uint8)
     return levels
 
 
 def count_levels(forecast: Levels, observed: Levels, thresholds: int) -> NDArray[np.int64]:
     """`(threshold, 3)`: hits, misses and false alarms."""
-    both = np.minimum(forecast, observed)
-    reaching = [
-        [np.count_nonzero(levels > level) for levels in (both, observed, forecast)]
-        for level in range(thresholds)
-    ]
-    counts = np.array(reaching, np.int64)
-    counts[:, 1:] -= counts[:, :1]
+    counts = np.zeros((thresholds, 3), np.int64)
+    for level in range(thresholds):
+        said, happened = forecast > level, observed > level
+        totals = np.count_nonzero(happened), np.count_nonzero(said)
+        if not any(totals):
+            break
+        hits = np.count_nonzero(np.logical_and(said, happened, out=said))
+        counts[level] = hits, totals[0] - hits, totals[1] - hits
     return counts
 
 
@@ -35,7 +37,7 @@ def count_events(
     forecast: Field, observed: Field, thresholds: Sequence[float]
 ) -> NDArray[np.int64]:
     """`count_levels` of two fields. Only observed pixels count; a NaN forecast is no event."""
-    said = levels_of(forecast, thresholds) * ~np.isnan(observed)
+    said = levels_of(forecast, thresholds) * (~np.isnan(observed)).view(np.uint8)
     return count_levels(said, levels_of(observed, thresholds), len(thresholds))
 
 

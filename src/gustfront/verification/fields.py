@@ -6,7 +6,7 @@ All of them add: across leads, cases, chunks and workers.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -38,41 +38,71 @@ class Settings:
     average: Average = "pooled"
 
 
-class Truth:
-    """An observed frame, with what all models and leads need of it worked out once."""
+class Prepared:
+    """A field, with what the scores need of it alone, worked out once.
 
-    def __init__(self, frame: Field, settings: Settings) -> None:
-        self.settings = settings
-        # An impossible value is no observation, and one would outweigh a whole archive in RMSE.
-        low, high = np.array(settings.quantity.plausible, np.float32)
-        seen = (frame >= low) & (frame <= high)
-        # Composites are mostly margin. The cut keeps neighbourhoods whole and pooling aligned.
-        self.region = _around(seen.view(np.uint8), max(settings.scales, default=1), max(POOLS))
-        self.seen: Mask = np.ascontiguousarray(seen[self.region]).view(np.uint8)
-        self.values = keep(frame[self.region], self.seen)
-        self.count = np.count_nonzero(self.seen)
-        self.levels = levels_of(self.values, settings.thresholds) * self.seen
-        self._fractions: dict[tuple[int, int], tuple[np.ndarray, float]] = {}
+    An observed frame serves every model and many cases, and persistence repeats its field.
+    """
+
+    def __init__(self, field: Field, known: Mask, settings: Settings) -> None:
+        self.known, self.settings = known, settings
+        self.values = keep(field, known)
+
+    def same_as(self, other: "Prepared") -> bool:
+        return np.array_equal(self.known, other.known) and np.array_equal(self.values, other.values)
+
+    @cached_property
+    def levels(self) -> Levels:
+        return levels_of(self.values, self.settings.thresholds) * self.known
 
     @cached_property
     def pooled(self) -> list[Levels]:
         return pool(self.levels, POOLS)
 
     @cached_property
-    def local_moments(self) -> tuple[Field, Field]:
-        """For SSIM: each window's squared mean, and its mean square."""
-        return np.square(self.local_mean), _window_mean(np.square(self.values))
+    def windows(self) -> tuple[Field, Field, Field]:
+        """For SSIM: each window's mean, that squared, and its variance."""
+        mean = _window_mean(self.values)
+        squared = np.square(mean)
+        return mean, squared, _window_mean(np.square(self.values)) - squared
 
     @cached_property
-    def local_mean(self) -> Field:
-        return _window_mean(self.values)
+    def fractions(self) -> dict[tuple[int, int], tuple[np.ndarray, float]]:
+        """For FSS, by scale and level: events in each neighbourhood, and their sum of squares."""
+        fractions = {}
+        for level in range(len(self.settings.thresholds)):
+            events = (self.levels > level).view(np.uint8)
+            near = _around(events, max(self.settings.scales))
+            for scale in self.settings.scales:
+                # Whole numbers in the narrowest type: exact, and the least memory to move.
+                depth, kind = (cv2.CV_8U, np.uint8) if scale < 16 else (cv2.CV_16U, np.uint16)
+                counts = np.zeros(events.shape, kind)
+                counts[near] = cv2.boxFilter(
+                    events[near],
+                    depth,
+                    (scale, scale),
+                    normalize=False,
+                    borderType=cv2.BORDER_CONSTANT,
+                )
+                fractions[scale, level] = counts, cv2.norm(counts[near], cv2.NORM_L2SQR)
+        return fractions
 
-    def fractions(self, level: int, scale: int) -> tuple[np.ndarray, float]:
-        """For FSS: events in each neighbourhood, and the sum of their squares."""
-        if (level, scale) not in self._fractions:
-            counts = _neighbourhood_counts((self.levels > level).view(np.uint8), scale)
-            self._fractions[level, scale] = counts, cv2.norm(counts, cv2.NORM_L2SQR)
-        return self._fractions[level, scale]
+
+class Truth(Prepared):
+    """An observed frame, cut to its `region`."""
+
+    def __init__(self, frame: Field, settings: Settings) -> None:
+        # An impossible value is no observation, and one would outweigh a whole archive in RMSE.
+        low, high = np.array(settings.quantity.plausible, np.float32)
+        seen = ((frame >= low) & (frame <= high)).view(np.uint8)
+        # Composites are mostly margin. The cut keeps neighbourhoods whole and pooling aligned.
+        self.region = _around(seen, max(settings.scales), max(POOLS))
+        super().__init__(frame[self.region], np.ascontiguousarray(seen[self.region]), settings)
+        self.count = np.count_nonzero(self.known)
+
+    def beside(self, field: Field) -> Prepared:
+        """A forecast of the region, on the pixels that were observed."""
+        return Prepared(field, self.known & (~np.isnan(field)).view(np.uint8), self.settings)
 
 
 def keep(field: Field, mask: Mask) -> Field:
@@ -88,44 +118,24 @@ def _around(mask: Mask, margin: int, align: int = 1) -> tuple[slice, slice]:
     )
 
 
-def event_sums(field: Field, truth: Truth) -> Sums:
+def event_sums(forecast: Prepared, truth: Truth) -> Sums:
     """Contingency tables, plain and pooled, and FSS. A NaN forecast is no event."""
     settings = truth.settings
     count = len(settings.thresholds)
-    levels = levels_of(field, settings.thresholds) * truth.seen
-    sums = {"counts": count_levels(levels, truth.levels, count)}
+    sums: dict[str, Any] = {"counts": count_levels(forecast.levels, truth.levels, count)}
     if "pooled" in settings.families:
-        for size, ours, theirs in zip(POOLS, pool(levels, POOLS), truth.pooled, strict=True):
+        for size, ours, theirs in zip(POOLS, forecast.pooled, truth.pooled, strict=True):
             sums[f"pool{size}"] = count_levels(ours, theirs, count)
     if "fss" in settings.families:
-        sums |= fss_sums(levels, truth)
+        for scale in settings.scales:
+            sums[f"fss_{scale}"] = [_fss_sums(forecast, truth, scale, k) for k in range(count)]
     return {name: np.asarray(value, np.float64) for name, value in sums.items()}
 
 
-def fss_sums(levels: Levels, truth: Truth) -> dict[str, np.ndarray]:
-    """Per scale `(threshold, 2)`: the sum of (f - o)^2, and of f^2 + o^2, over neighbourhoods."""
-    scales, count = truth.settings.scales, len(truth.settings.thresholds)
-    sums = np.zeros((len(scales), count, 2))
-    for level in range(count):
-        events = (levels > level).view(np.uint8)
-        near = _around(events, max(scales))  # beyond it, the forecast's fractions are all 0
-        for row, scale in zip(sums, scales, strict=True):
-            observed, power = truth.fractions(level, scale)
-            forecast = _neighbourhood_counts(events[near], scale)
-            outside = power - cv2.norm(observed[near], cv2.NORM_L2SQR)
-            row[level] = (
-                cv2.norm(forecast, observed[near], cv2.NORM_L2SQR) + outside,
-                cv2.norm(forecast, cv2.NORM_L2SQR) + power,
-            )
-    return {f"fss_{scale}": row for scale, row in zip(scales, sums, strict=True)}
-
-
-def _neighbourhood_counts(events: Mask, scale: int) -> np.ndarray:
-    """Whole numbers, in the narrowest type: exact, and the least memory to move."""
-    depth = cv2.CV_8U if scale < 16 else cv2.CV_16U
-    return cv2.boxFilter(
-        events, depth, (scale, scale), normalize=False, borderType=cv2.BORDER_CONSTANT
-    )
+def _fss_sums(forecast: Prepared, truth: Truth, scale: int, level: int) -> tuple[float, float]:
+    """Over all neighbourhoods, the sum of (f - o)^2 and the sum of f^2 + o^2."""
+    (f, ff), (o, oo) = forecast.fractions[scale, level], truth.fractions[scale, level]
+    return cv2.norm(f, o, cv2.NORM_L2SQR), ff + oo
 
 
 class Common:
@@ -133,16 +143,16 @@ class Common:
 
     def __init__(self, truth: Truth, known: Sequence[Mask]) -> None:
         self.truth = truth
-        self.mask: Mask = truth.seen
+        self.mask: Mask = truth.known
         for mask in known:
             self.mask = self.mask & mask
         self.count = np.count_nonzero(self.mask)
         self.observed = keep(truth.values, self.mask)
         self._totals = cv2.sumElems(self.observed)[0], cv2.norm(self.observed, cv2.NORM_L2SQR)
 
-    def sums(self, field: Field) -> tuple[Sums, Field]:
+    def sums(self, forecast: Prepared) -> tuple[Sums, Field]:
         """The sums of the continuous scores, and the error field, 0 where it does not count."""
-        values = keep(field, self.mask)
+        values = keep(forecast.values, self.mask)
         error = values - self.observed
         sums = {
             "moments": np.array(
@@ -158,7 +168,7 @@ class Common:
         }
         families = self.truth.settings.families
         if "ssim" in families:
-            sums["ssim"] = self._ssim(values, error)
+            sums["ssim"] = self._ssim(forecast, error)
         if "overlap" in families:
             sums["overlap"] = count_levels(self._top(values), self._observed_top, 1)[0] * 1.0
         return sums, error
@@ -169,29 +179,22 @@ class Common:
         inside = cv2.erode(self.mask, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
         return np.asarray(inside, np.uint8)
 
-    def _ssim(self, values: Field, error: Field) -> NDArray[np.float64]:
+    def _ssim(self, forecast: Prepared, error: Field) -> NDArray[np.float64]:
         """Wang et al. (2004) over the windows that lie wholly on counted pixels: sum and count.
 
         Each factor is written as 1 - difference / total, which is exact where the fields agree.
         """
-        quantity, truth = self.truth.settings.quantity, self.truth
+        quantity = self.truth.settings.quantity
         span, pixels = quantity.levels[-1] - quantity.nothing, SSIM_WINDOW**2
         c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2 * (pixels - 1) / pixels  # sample variances
-        mean = _window_mean(values)
-        gap = np.square(mean - truth.local_mean)
-        level = np.square(mean, out=mean)
-        level += truth.local_moments[0]
-        spread = _window_mean(np.square(values))
-        spread += truth.local_moments[1]
-        spread -= level
-        spread += np.float32(c2)
+        (f, ff, f_variance), (o, oo, o_variance) = forecast.windows, self.truth.windows
+        gap = np.square(f - o)
         structure = _window_mean(np.square(error))
         structure -= gap
-        structure /= spread
-        level += np.float32(c1)
-        gap /= level
-        gap -= np.float32(1)
+        structure /= f_variance + o_variance + np.float32(c2)
         structure -= np.float32(1)
+        gap /= ff + oo + np.float32(c1)
+        gap -= np.float32(1)
         structure *= gap
         whole = self._whole_windows
         return np.array([cv2.sumElems(keep(structure, whole))[0], np.count_nonzero(whole)])

@@ -28,7 +28,7 @@ def chance_sums(lead: Lead, counts: np.ndarray, truth: Truth) -> Sums:
             squares[level] = false_alarms
         else:
             # Most pixels have no chance at all, and follow from the totals. So do the NaN.
-            some = (chance > 0) & truth.seen.view(bool)
+            some = (chance > 0) & truth.known.view(bool)
             p, happened = chance[some].astype(np.float64), truth.levels[some] > level
             index = np.rint(p * CHANCE_STEPS).astype(np.intp)
             for column, weights in enumerate((None, happened, p)):
