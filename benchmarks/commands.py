@@ -33,7 +33,6 @@ def main() -> None:
         mrms = ("forecast", DATA / "formats/mrms", "--lead", "5h", "-o")
         many = long_folder(out / "many", 3000)
         jobs = {
-            "`--help`": ("--help",),
             "KNMI, 92 files, 24 leads": ("forecast", KNMI, *two_hours),
             "the same with a GIF": ("forecast", KNMI, *two_hours, "--plot", out / "a.gif"),
             "KNMI, 3000 files, 24 leads": ("forecast", many, *two_hours),

@@ -78,16 +78,28 @@ def race(contenders: dict[str, Callable[[], object]], rounds: int) -> dict[str, 
     return {name: float(np.median(times[1:])) for name, times in seconds.items()}
 
 
+# A child's peak memory starts at its parent's, so the parent must be a small process.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def command(*arguments: object) -> tuple[float, float]:
     """Seconds and peak memory in GB of one whole `gustfront` process."""
-    start = time.perf_counter()
-    words = [sys.executable, "-m", "gustfront", *map(str, arguments)]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {' '.join(words)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+    words = [
+        sys.executable,
+        "-c",
+        _LAUNCHER,
+        sys.executable,
+        "-m",
+        "gustfront",
+        *map(str, arguments),
+    ]
+    seconds, peak = map(float, subprocess.check_output(words).split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def print_table(rows: Sequence[dict[str, str]]) -> None:

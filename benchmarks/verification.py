@@ -22,6 +22,7 @@ from gustfront.verification.contingency import count_events
 from gustfront.verification.evaluation import FAMILIES
 from gustfront.verification.fields import Settings, Truth, event_sums
 from gustfront.verification.scores import scores_from
+from tests.verification.test_intervals import coverage
 
 with contextlib.redirect_stdout(io.StringIO()):
     from pysteps.verification import detcatscores, spatialscores
@@ -103,6 +104,7 @@ def outside_share(source: Path, model: str, skip: Sequence[str]) -> dict[str, st
 
         return run
 
+    gustfront.load_model(model)  # importing torch is no part of a hindcast
     run_model = hindcast.run_model
     with (
         patch.object(workers, "THREADS", 1),
@@ -147,6 +149,11 @@ def main(runs: list[str]) -> None:
     jobs += [(DATA / "rain/us-storms/storm-7.nc", model) for model in ("extrapolation", *runs)]
     print_table([outside_share(*job, skip) for job in jobs for skip in ((), FAMILIES)])
     tenfold()
+    rows = []
+    for events in (4, 8, 30, 150):
+        shares = (f"{share:.1%}" for share in coverage(events, "pooled"))
+        rows.append(dict(zip(("Events", "CSI", "Difference"), (str(events), *shares), strict=True)))
+    print_table(rows)
 
 
 if __name__ == "__main__":

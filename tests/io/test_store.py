@@ -58,6 +58,15 @@ def test_refusals_leave_the_store_as_it_was(tmp_path):
     assert snapshot(store) == before
 
 
+def test_a_file_that_changed_since_is_a_conflict(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "_SAMPLED", 0)
+    write_frames(tmp_path / "in", VALUES)
+    gustfront.ingest(tmp_path / "in", tmp_path / "a.zarr")
+    write_frames(tmp_path / "in", VALUES[:1], START + 3 * STEP)
+    with pytest.raises(GustfrontError, match="different frame for 2024-06-01T12:15"):
+        gustfront.ingest(tmp_path / "in", tmp_path / "a.zarr")
+
+
 def test_an_interrupted_append_is_invisible_and_can_be_repeated(tmp_path, monkeypatch):
     paths, store = write_frames(tmp_path / "in", VALUES), tmp_path / "a.zarr"
     gustfront.ingest(paths[:3], store)

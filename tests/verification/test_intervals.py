@@ -26,18 +26,24 @@ def estimate(counts, average="pooled"):
     return tally.estimates(["csi"])["csi"]
 
 
-@pytest.mark.parametrize("average", ["pooled", "event"])
-@pytest.mark.parametrize("events", [4, 8, 30, 150])
-def test_intervals_cover_about_95_percent(events, average):
+def coverage(events, average):
+    """How often the intervals of a score, and of a difference, hold the climate's value."""
     rng = np.random.default_rng(events)
     climate = simulate(rng, 400_000, 1)[:, :, 0, 0]
     climate = climate.sum(axis=0, keepdims=True) if average == "pooled" else climate
     truth = (climate[..., 0] / climate.sum(axis=-1)).mean(axis=0)
     found = estimate(simulate(rng, events, WORLDS), average)
-    low, high = (bound[0, :-1] for bound in found.interval())
-    assert 0.92 <= ((low <= truth[0]) & (truth[0] <= high)).mean() <= 0.975
-    _, low, high = (bound[:-1] for bound in found.difference(1, 0))
-    assert 0.92 <= ((low <= truth[1] - truth[0]) & (truth[1] - truth[0] <= high)).mean() <= 0.975
+    intervals = [bound[0] for bound in found.interval()], found.difference(1, 0)[1:]
+    return [
+        ((low <= value) & (value <= high))[:-1].mean()
+        for value, (low, high) in zip((truth[0], truth[1] - truth[0]), intervals, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("average", ["pooled", "event"])
+@pytest.mark.parametrize("events", [4, 8, 30, 150])
+def test_intervals_cover_about_95_percent(events, average):
+    assert all(0.92 <= share <= 0.975 for share in coverage(events, average))
 
 
 def test_an_average_of_even_events_gets_the_textbook_interval():

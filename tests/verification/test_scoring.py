@@ -107,6 +107,16 @@ def test_a_forecast_of_a_box_from_reflectivity_by_its_own_relation(tmp_path):
     assert gustfront.score(tmp_path / "a.nc", observations).get("extrapolation", "mae")[0] < 1e-5
 
 
+def test_sparse_observations_meet_only_their_own_lead():
+    event = storm(25, (16, 16), (0.2, 0))
+    perfect = gustfront.as_forecast(event["rain_rate"].values[1:13], at=START, like=event)
+    result = gustfront.score(perfect, event.isel(time=slice(None, None, 12)))
+    assert (
+        result.get("forecast", "mae")[0] == result.get("forecast", "mae", lead_minutes=60)[0] == 0
+    )
+    assert np.isnan(result.get("forecast", "mae", lead_minutes=55)[0])
+
+
 def wrap(array=FUTURE, **options):
     return gustfront.as_forecast(array, **{"at": AT, "like": EVENT} | options)
 
@@ -115,7 +125,7 @@ def wrap(array=FUTURE, **options):
     ("make", "cause"),
     [
         (lambda: wrap(at=AT + np.timedelta64(1, "D")), "mismatched times"),
-        (lambda: wrap(at=AT + np.timedelta64(150, "s")), "mismatched times"),
+        (lambda: wrap(at=AT + np.timedelta64(60, "s")), "mismatched times"),
         (lambda: [wrap(), wrap(at=START, model="b")], "share no reference time"),
         (lambda: wrap(quantity="reflectivity"), "mismatched units"),
         (lambda: [wrap(), wrap(quantity="aod", model="b")], "mismatched units"),

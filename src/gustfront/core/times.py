@@ -111,6 +111,12 @@ def split_at_gaps(times: Times, step: np.timedelta64, max_gap: float = MAX_GAP) 
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
+def match_times(times: Times, wanted: Times, step: np.timedelta64 | None) -> NDArray[np.intp]:
+    """As `locate`, but to under a minute: hourly frames say nothing of ten to the hour."""
+    widest = np.timedelta64(int(59 / JITTER), "s")
+    return locate(times, wanted, widest if step is None or step > widest else step)
+
+
 def locate(times: Times, wanted: Times, step: np.timedelta64) -> NDArray[np.intp]:
     """Index of the frame at each wanted time, give or take the jitter; -1 where it is absent."""
     after = np.searchsorted(times, wanted).clip(0, len(times) - 1)

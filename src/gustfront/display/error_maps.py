@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from gustfront.core.times import MINUTE
 from gustfront.display.canvas import UNKNOWN, View, classify
 from gustfront.display.maps import Panel, clock, lay_out
-from gustfront.verification.results import Example, Scores
+from gustfront.verification.examples import Example
+from gustfront.verification.results import Scores
 
 
 def error_maps(scores: Scores) -> Figure | None:

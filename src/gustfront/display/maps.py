@@ -26,7 +26,7 @@ from gustfront.core.observations import (
     zr_of,
 )
 from gustfront.core.quantities import Quantity
-from gustfront.core.times import MINUTE, format_time, locate
+from gustfront.core.times import MINUTE, format_time, match_times
 from gustfront.display.canvas import Classes, View, add_key, classify
 from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
 
@@ -98,7 +98,7 @@ def _what_happened(forecast: xr.Dataset, observed: xr.Dataset) -> list[xr.Variab
     if region is None:
         raise GustfrontError("the observations are not on the forecast's grid")
     observed = observed.isel(y=region[0], x=region[1])
-    indices = locate(times_of(observed), times_of(forecast), step_of(observed) or MINUTE)
+    indices = match_times(times_of(observed), times_of(forecast), step_of(observed))
     if (indices < 0).all():
         return None
     return [observed.variables[name][index] if index >= 0 else None for index in indices]

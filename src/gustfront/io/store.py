@@ -24,7 +24,8 @@ from gustfront.core.observations import (
     times_of,
 )
 from gustfront.core.progress import track
-from gustfront.core.times import DurationLike, format_duration, format_time, parse_duration
+from gustfront.core.quantities import MARSHALL_PALMER
+from gustfront.core.times import DurationLike, Times, format_duration, format_time, parse_duration
 from gustfront.core.workers import run_tasks
 from gustfront.io import opening
 from gustfront.io.atomic import PathLike, atomic_output, exclusive, refuse_to_overwrite, reporting
@@ -36,6 +37,7 @@ from gustfront.io.writers import zarr_writer
 
 FORMAT_VERSION = 1
 _VERSION, _SETTINGS = "gustfront_store", "gustfront_ingest"
+_SAMPLED = 8
 _BATCH_BYTES = 16 * 2**20
 
 
@@ -66,14 +68,14 @@ def ingest(
         settings = (stored or {}) | {
             key: value for key, value in given.items() if value is not None
         }
-        observations = _open_inputs(inputs, store, options)
+        observations, fresh = _open_inputs(inputs, store, options)
         refuse_to_overwrite(store, sources_of(observations))
         observations = _reshape(observations, settings)
         if stored is None:
             _write(store, observations, settings, scheduler)
             log.info("wrote %d frames", observations.sizes["time"])
         else:
-            _add(store, observations, stored, scheduler)
+            _add(store, observations, fresh, stored, scheduler)
     return opening.open(store)
 
 
@@ -91,14 +93,26 @@ def _stored_settings(store: Path) -> dict[str, Any] | None:
     return dict(attributes[_SETTINGS])
 
 
-def _open_inputs(inputs: Inputs | xr.Dataset, store: Path, options: dict[str, Any]) -> xr.Dataset:
+def _open_inputs(
+    inputs: Inputs | xr.Dataset, store: Path, options: dict[str, Any]
+) -> tuple[xr.Dataset, Times]:
+    """The observations, and the times of those that may have changed since the store did."""
     if isinstance(inputs, xr.Dataset):
-        return checked(inputs)
+        observations = checked(inputs)
+        return observations, times_of(observations)
     # The store may lie in the folder that it is made from.
     files = [
         p for p, named in find_files(inputs).items() if named or p.resolve() != store.resolve()
     ]
-    return opening.open(files or inputs, **options)
+    zr = options.pop("zr", MARSHALL_PALMER)
+    frames = opening.scan_inputs(files or inputs, **options)
+    written = max((path.stat().st_mtime for path in store.glob(".zmetadata")), default=0)
+    touched = {str(p) for p in files if max(p.stat().st_mtime, p.stat().st_ctime) >= written}
+    fresh = np.array([frame.time for frame in frames if frame.source in touched], "datetime64[s]")
+    observations = assemble(frames)
+    return convert(
+        observations, options.get("quantity") or quantity_of(observations).name, zr
+    ), fresh
 
 
 def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
@@ -139,7 +153,11 @@ def _write(
 
 
 def _add(
-    store: Path, observations: xr.Dataset, settings: dict[str, Any], scheduler: str | None
+    store: Path,
+    observations: xr.Dataset,
+    fresh: Times,
+    settings: dict[str, Any],
+    scheduler: str | None,
 ) -> None:
     held = opening.open(store)
     observations = convert(observations, quantity_of(held).name)
@@ -151,7 +169,7 @@ def _add(
         )
     times, held_times = times_of(observations), times_of(held)
     is_new = ~np.isin(times, held_times)
-    _check_overlap(store, held, observations.isel(time=~is_new))
+    _check_overlap(store, held, observations.isel(time=~is_new), fresh)
     new = observations.isel(time=is_new)
     if is_new.any() and times[is_new][0] > held_times[-1]:
         _append(store, new, len(held_times), scheduler)
@@ -161,16 +179,17 @@ def _add(
     log.info("added %d frames; %d were already there", is_new.sum(), (~is_new).sum())
 
 
-def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset) -> None:
-    """Compare the first and last frames that both have. All of them would make reruns slow."""
-    name = quantity_of(held).name
-    for index in {0, -1} if repeated.sizes["time"] else ():
-        frame = repeated[name].isel(time=index)
-        kept = held[name].sel(time=frame["time"].values)
-        if not np.allclose(frame.values, kept.values, rtol=1e-4, atol=1e-4, equal_nan=True):
+def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset, fresh: Times) -> None:
+    """Compare the fresh frames and a sample of the rest. All of them would make reruns slow."""
+    name, times = quantity_of(held).name, times_of(repeated)
+    sample = np.linspace(0, len(times) - 1, min(len(times), _SAMPLED)).astype(int)
+    for index in np.union1d(sample, np.flatnonzero(np.isin(times, fresh))):
+        kept = held.variables[name][np.searchsorted(times_of(held), times[index])].values
+        frame = repeated.variables[name][index].values
+        if not np.allclose(frame, kept, rtol=1e-4, atol=1e-4, equal_nan=True):
             raise GustfrontError(
                 f"conflicting duplicates: {store} already holds a different frame for "
-                f"{format_time(times_of(repeated)[index])}; name another output"
+                f"{format_time(times[index])}; remove that input, or name another output"
             )
 
 

@@ -25,7 +25,6 @@ from gustfront.core.observations import (
 )
 from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
 from gustfront.core.times import (
-    JITTER,
     MAX_GAP,
     DurationLike,
     TimeLike,
@@ -33,6 +32,7 @@ from gustfront.core.times import (
     format_duration,
     format_time,
     infer_step,
+    match_times,
     parse_duration,
     parse_time,
 )
@@ -187,12 +187,11 @@ def _reference_index(times: Times, at: TimeLike | None, step: np.timedelta64 | N
     if at is None:
         return len(times) - 1
     wanted = parse_time(at, "at")
-    # Scans start some seconds into the minute that people name them by.
-    slack = min(np.timedelta64(59, "s"), step * JITTER) if step else np.timedelta64(59, "s")
-    index = int(np.argmin(abs(times - wanted)))
-    if abs(times[index] - wanted) > slack:
+    index = int(match_times(times, np.array([wanted]), step)[0])
+    if index < 0:
+        nearest = times[np.argmin(abs(times - wanted))]
         raise GustfrontError(
-            f"no frame at {format_time(wanted)}; the nearest is {format_time(times[index])}, "
+            f"no frame at {format_time(wanted)}; the nearest is {format_time(nearest)}, "
             f"and the input runs from {format_time(times[0])} to {format_time(times[-1])} UTC"
         )
     return index

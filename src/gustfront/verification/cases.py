@@ -14,7 +14,7 @@ from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import keep_decoded, quantity_of, times_of
-from gustfront.core.times import locate
+from gustfront.core.times import match_times
 from gustfront.verification.fields import (
     Common,
     Mask,
@@ -44,6 +44,16 @@ class Case:
     """The index, in its event, of the oldest frame that it needs."""
     sources: Sequence[Source]
     """One for each compared model."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An event's observations, in the scored quantity and on the scored grid, and its cases."""
+
+    id: str
+    observations: xr.Dataset
+    step: np.timedelta64
+    cases: Sequence[Case]
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,7 @@ def score_cases(
     scorer = _Scorer(job, len(cases[0].sources), grid.matches(job.grid))
     outcomes = []
     for case in cases:
-        start, *valid = locate(
+        start, *valid = match_times(
             times, np.append(case.time, case.time + job.lead_times), step
         ).tolist()
         first = truth_at(next(index for index in (start, *valid) if index >= 0))

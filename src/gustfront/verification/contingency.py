@@ -9,6 +9,8 @@ from gustfront.core.arrays import Field
 
 Levels = NDArray[np.uint8]
 """How many of the ascending thresholds each pixel reaches: a quarter of the bytes of a field."""
+Bits = NDArray[np.uint64]
+"""`(threshold, word)`: a bit for each pixel, so that one instruction counts 64 of them."""
 
 
 def levels_of(field: Field, thresholds: Sequence[float]) -> Levels:
@@ -20,25 +22,36 @@ def levels_of(field: Field, thresholds: Sequence[float]) -> Levels:
     return levels
 
 
-def count_levels(forecast: Levels, observed: Levels, thresholds: int) -> NDArray[np.int64]:
+def pack_events(
+    values: np.ndarray, thresholds: Sequence[float], counted: np.ndarray | None = None
+) -> Bits:
+    """Which of the counted pixels reach each threshold."""
+    bits = np.stack([_pack(values >= level) for level in np.asarray(thresholds, values.dtype)])
+    return bits if counted is None else bits & _pack(counted)
+
+
+def _pack(mask: np.ndarray) -> Bits:
+    words = np.zeros(-(-mask.size // 64), np.uint64)
+    packed = np.packbits(mask)
+    words.view(np.uint8)[: len(packed)] = packed
+    return words
+
+
+def count_packed(forecast: Bits, observed: Bits) -> NDArray[np.int64]:
     """`(threshold, 3)`: hits, misses and false alarms."""
-    counts = np.zeros((thresholds, 3), np.int64)
-    for level in range(thresholds):
-        said, happened = forecast > level, observed > level
-        totals = np.count_nonzero(happened), np.count_nonzero(said)
-        if not any(totals):
-            break
-        hits = np.count_nonzero(np.logical_and(said, happened, out=said))
-        counts[level] = hits, totals[0] - hits, totals[1] - hits
-    return counts
+    hits, happened, said = (
+        np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
+        for bits in (forecast & observed, observed, forecast)
+    )
+    return np.stack([hits, happened - hits, said - hits], axis=1)
 
 
 def count_events(
     forecast: Field, observed: Field, thresholds: Sequence[float]
 ) -> NDArray[np.int64]:
-    """`count_levels` of two fields. Only observed pixels count; a NaN forecast is no event."""
-    said = levels_of(forecast, thresholds) * (~np.isnan(observed)).view(np.uint8)
-    return count_levels(said, levels_of(observed, thresholds), len(thresholds))
+    """`count_packed` of two fields. Only observed pixels count; a NaN forecast is no event."""
+    said = pack_events(forecast, thresholds, ~np.isnan(observed))
+    return count_packed(said, pack_events(observed, thresholds))
 
 
 def pool(levels: Levels, sizes: Sequence[int]) -> list[Levels]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import cast, get_args
 
@@ -11,16 +10,15 @@ import xarray as xr
 
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.grid import Grid
-from gustfront.core.observations import has_nominal_time, marks_of, quantity_of, times_of
+from gustfront.core.observations import has_nominal_time, marks_of, times_of
 from gustfront.core.progress import track
 from gustfront.core.quantities import Quantity
-from gustfront.core.times import locate
 from gustfront.core.workers import run_tasks
 from gustfront.models.forecasting import CADENCE_FRAMES
-from gustfront.verification.cases import Case, Job, LeadTimes, Outcome, score_cases
-from gustfront.verification.contingency import mean_csi
+from gustfront.verification.cases import Case, Job, LeadTimes, Outcome, Planned, score_cases
+from gustfront.verification.examples import Extremes
 from gustfront.verification.fields import Average, Settings, Sums
-from gustfront.verification.results import Example, Scores, build_scores
+from gustfront.verification.results import Scores, build_scores
 from gustfront.verification.tally import MIN_EVENTS, Tally, add_into
 
 FAMILIES = ("pooled", "fss", "ssim", "overlap", "spectra", "maps")
@@ -29,16 +27,6 @@ _HOUR = np.timedelta64(1, "h")
 _LONGEST_BLOCK_HOURS, _SHORTEST_BLOCK_HOURS = 24.0, 3.0
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _COVERAGES = ("under 25%", "25-50%", "50-75%", "75% or more")
-
-
-@dataclass(frozen=True)
-class Planned:
-    """An event's observations, in the scored quantity and on the scored grid, and its cases."""
-
-    id: str
-    observations: xr.Dataset
-    step: np.timedelta64
-    cases: Sequence[Case]
 
 
 def make_settings(
@@ -84,9 +72,10 @@ def evaluate(
     job = Job(settings, lead_times, probabilistic, ensemble, grids.most_common(1)[0][0])
     units, resampled = _independent_units(events, lead_times[-1], settings.average)
     count = units[-1] + 1
-    tally, extras = Tally(count, settings.average), {}  # type: ignore[var-annotated]
+    tally = Tally(count, settings.average)
+    extras: Sums = {}
     breakdowns: dict[tuple[str, int, str], Tally] = {}
-    extremes = _Extremes(len(models))
+    extremes = Extremes(len(models))
 
     def outcomes() -> Iterator[Outcome]:
         for batch, more in run_tasks(_tasks(job, events), scheduler):
@@ -169,52 +158,15 @@ def _groups(
     """Each breakdown's name, the group's place in it, and the group's label."""
     levels, unit = settings.thresholds, settings.quantity.unit_label
     reached = outcome.intensity
-    label = f"{levels[reached - 1]:g} {unit} or more" if reached == len(levels) else ""
-    label = (
-        label
-        or (f"{levels[reached - 1]:g}-" if reached else "under ") + f"{levels[reached]:g} {unit}"
-    )
-    yield "intensity", reached, " ".join(label.split())
+    if reached == 0:
+        label = f"under {levels[0]:.3g}"
+    elif reached == len(levels):
+        label = f"from {levels[-1]:.3g}"
+    else:
+        label = f"{levels[reached - 1]:.3g}-{levels[reached]:.3g}"
+    yield "intensity", reached, f"{label} {unit}".rstrip()
     quarter = min(int(outcome.coverage * 4), 3)
     yield "coverage", quarter, _COVERAGES[quarter]
     if not has_nominal_time(event.observations):
         season = (case.time.astype("datetime64[M]").astype(int) + 1) % 12 // 3
         yield "season", season, _SEASONS[season]
-
-
-class _Extremes:
-    """Each model's best and worst case by CSI-M, among those with something to forecast."""
-
-    def __init__(self, models: int) -> None:
-        self._kept: list[dict[str, tuple[tuple[bool, float], float, Planned, Case]]] = [
-            {} for _ in range(models)
-        ]
-
-    def consider(self, event: Planned, case: Case, brief: Sums) -> None:
-        eventful = bool(brief["counts"][0, 0, 0, :2].sum() >= 0.01 * brief["pixels"][0, 0, 0])
-        for kept, skill in zip(self._kept, mean_csi(brief["counts"][:, 0]), strict=True):
-            for kind, sign in (("Best", 1), ("Worst", -1)):
-                rank = eventful, sign * float(skill)
-                if not np.isnan(skill) and (kind not in kept or rank > kept[kind][0]):
-                    kept[kind] = rank, float(skill), event, case
-
-    def examples(self, model: int, job: Job) -> Iterator[Example]:
-        """Forecast again, at the middle one of the observed leads. Keeping all would not fit."""
-        shown: list[Case] = []
-        for kind, (_, skill, event, case) in self._kept[model].items():
-            if any(case is other for other in shown):
-                continue
-            shown.append(case)
-            observations = event.observations
-            indices = locate(times_of(observations), case.time + job.lead_times, event.step)
-            observed = np.flatnonzero(indices >= 0)
-            lead = int(observed[(len(observed) - 1) // 2])
-            fields = []
-            for source in case.sources:
-                leads = source(observations, case.time, job.lead_times, job.settings.thresholds)
-                fields.append(next(answer for i, answer in enumerate(leads) if i == lead).field)
-            truth = observations.variables[quantity_of(observations).name][indices[lead]].values
-            grid = Grid.of(observations)
-            yield Example(
-                kind, event.id, case.time, job.lead_times[lead], skill, grid, fields, truth
-            )

@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import Quantity
-from gustfront.verification.contingency import Levels, count_levels, levels_of, pool
+from gustfront.verification.contingency import (
+    Bits,
+    Levels,
+    count_packed,
+    levels_of,
+    pack_events,
+    pool,
+)
 
 Sums = dict[str, NDArray[np.float64]]
 Mask = NDArray[np.uint8]
@@ -56,8 +63,13 @@ class Prepared:
         return levels_of(self.values, self.settings.thresholds) * self.known
 
     @cached_property
-    def pooled(self) -> list[Levels]:
-        return pool(self.levels, POOLS)
+    def events(self) -> Bits:
+        return pack_events(self.values, self.settings.thresholds, self.known)
+
+    @cached_property
+    def pooled(self) -> list[Bits]:
+        reaching = range(1, len(self.settings.thresholds) + 1)
+        return [pack_events(levels, reaching) for levels in pool(self.levels, POOLS)]
 
     @cached_property
     def windows(self) -> tuple[Field, Field, Field]:
@@ -122,10 +134,10 @@ def event_sums(forecast: Prepared, truth: Truth) -> Sums:
     """Contingency tables, plain and pooled, and FSS. A NaN forecast is no event."""
     settings = truth.settings
     count = len(settings.thresholds)
-    sums: dict[str, Any] = {"counts": count_levels(forecast.levels, truth.levels, count)}
+    sums: dict[str, Any] = {"counts": count_packed(forecast.events, truth.events)}
     if "pooled" in settings.families:
         for size, ours, theirs in zip(POOLS, forecast.pooled, truth.pooled, strict=True):
-            sums[f"pool{size}"] = count_levels(ours, theirs, count)
+            sums[f"pool{size}"] = count_packed(ours, theirs)
     if "fss" in settings.families:
         for scale in settings.scales:
             sums[f"fss_{scale}"] = [_fss_sums(forecast, truth, scale, k) for k in range(count)]
@@ -170,7 +182,7 @@ class Common:
         if "ssim" in families:
             sums["ssim"] = self._ssim(forecast, error)
         if "overlap" in families:
-            sums["overlap"] = count_levels(self._top(values), self._observed_top, 1)[0] * 1.0
+            sums["overlap"] = count_packed(self._top(values), self._observed_top)[0] * 1.0
         return sums, error
 
     @cached_property
@@ -200,17 +212,16 @@ class Common:
         return np.array([cv2.sumElems(keep(structure, whole))[0], np.count_nonzero(whole)])
 
     @cached_property
-    def _observed_top(self) -> Mask:
+    def _observed_top(self) -> Bits:
         return self._top(self.observed)
 
-    def _top(self, values: Field) -> Mask:
+    def _top(self, values: Field) -> Bits:
         """The highest fifth of the counted pixels, ties included, but none that hold nothing."""
         nothing = np.float32(self.truth.settings.quantity.nothing)
         something = (values > nothing) & self.mask.view(bool)
         spare = np.count_nonzero(something) - int(np.ceil(TOP_SHARE * self.count - 1e-9))
-        if spare > 0:
-            something &= values >= np.partition(values[something], spare)[spare]
-        return something.view(np.uint8)
+        lowest = np.partition(values[something], spare)[spare] if spare > 0 else nothing
+        return pack_events(values, [float(lowest)], something)
 
 
 def _window_mean(field: Field) -> Field:

@@ -19,7 +19,7 @@ from gustfront.core.times import (
     DurationLike,
     TimeLike,
     format_duration,
-    locate,
+    match_times,
     parse_duration,
     parse_period,
 )
@@ -28,8 +28,8 @@ from gustfront.models.classical import Persistence
 from gustfront.models.forecasting import full_history_start, lead_times_of, stream_forecast
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, default_model, load_model
-from gustfront.verification.cases import Case, LeadTimes, Source
-from gustfront.verification.evaluation import Planned, evaluate, make_settings
+from gustfront.verification.cases import Case, LeadTimes, Planned, Source
+from gustfront.verification.evaluation import evaluate, make_settings
 from gustfront.verification.results import Scores
 
 
@@ -91,7 +91,8 @@ def verify(
     lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
     sources = [partial(run_model, model, members, seed) for model in loaded.values()]
     records = [record for model in loaded.values() for record in getattr(model, "seen", ())]
-    planned, seen, notes = [], 0, {}  # type: ignore[var-annotated]
+    planned, seen = [], 0
+    notes: dict[str, None] = {}
     for event, own in events:
         cases = _cases(event, own, list(loaded.values()), sources, lead_times, period)
         observations = convert(event, target.name, zr)
@@ -194,7 +195,7 @@ def _cases(
     cases = []
     for last in np.flatnonzero(possible).tolist():
         firsts = [full_history_start(model, times, last, step) for model in models]
-        if None not in firsts and (locate(times, times[last] + lead_times, step) >= 0).any():
+        if None not in firsts and (match_times(times, times[last] + lead_times, step) >= 0).any():
             cases.append(Case(times[last], min(firsts), sources))  # type: ignore[type-var, arg-type]
     return cases
 

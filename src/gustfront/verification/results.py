@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gustfront.core.arrays import Field
 from gustfront.core.cf import SIMULATED
 from gustfront.core.errors import GustfrontError, suggest
-from gustfront.core.grid import Grid
 from gustfront.core.times import MINUTE
 from gustfront.verification.cases import Job
+from gustfront.verification.examples import Example
 from gustfront.verification.fields import Sums
 from gustfront.verification.scores import reliability_bins
 from gustfront.verification.tally import MIN_EVENTS, Estimate, Tally
@@ -23,20 +22,6 @@ _KEYS = ["score", "threshold", "lead_minutes"]
 _VALUES = ["value", "low", "high"]
 _BROKEN_DOWN = ("csi_mean", "csi", "bias", "mae", "rmse")
 TOO_FEW = "too few events"
-
-
-@dataclass(frozen=True)
-class Example:
-    """One case at one lead: each model's field, and what happened."""
-
-    kind: str
-    event: str
-    time: np.datetime64
-    lead: np.timedelta64
-    skill: float
-    grid: Grid
-    fields: list[Field]
-    observed: Field
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,12 +16,12 @@ from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import convert, default_target, quantity_of, step_of, times_of
 from gustfront.core.progress import track
-from gustfront.core.times import MINUTE, format_time, locate
+from gustfront.core.times import MINUTE, format_time, match_times
 from gustfront.core.windows import read_frame
 from gustfront.io.any_forecast import StoredForecast, read_header
 from gustfront.io.paths import find_files, looks_like_data
-from gustfront.verification.cases import Case, LeadTimes, Source
-from gustfront.verification.evaluation import Planned, evaluate, make_settings
+from gustfront.verification.cases import Case, LeadTimes, Planned, Source
+from gustfront.verification.evaluation import evaluate, make_settings
 from gustfront.verification.results import Scores
 
 _ByModel = dict[str, dict[np.datetime64, StoredForecast]]
@@ -150,7 +150,7 @@ def _place(
 ) -> list[tuple[xr.Dataset, list[Sequence[StoredForecast]]]]:
     """The cases of each event, with its observations cut to their grid and in their quantity."""
     events = list(as_archive(observed))
-    axes = [(times_of(event), step_of(event) or MINUTE, Grid.of(event)) for event in events]
+    axes = [(times_of(event), _step(event), Grid.of(event)) for event in events]
     begins, ends = (np.array([times[edge] for times, _, _ in axes]) for edge in (0, -1))
     placed: dict[tuple[int, Grid], list[Sequence[StoredForecast]]] = defaultdict(list)
     for case in cases:
@@ -158,7 +158,7 @@ def _place(
         nearby = np.flatnonzero(
             (begins <= valid[-1] + MINUTE) & (ends >= valid[0] - MINUTE)
         ).tolist()
-        timely = [e for e in nearby if (locate(axes[e][0], valid, axes[e][1]) >= 0).any()]
+        timely = [e for e in nearby if (match_times(axes[e][0], valid, axes[e][1]) >= 0).any()]
         fitting = [e for e in timely if axes[e][2].find(case[0].layout.grid)]
         if len(fitting) > 1:
             fitting = [
@@ -207,13 +207,18 @@ def _like(event: xr.Dataset, grid: Grid, forecast: StoredForecast) -> xr.Dataset
     return convert(event.isel(y=rows, x=columns), forecast.quantity.name, forecast.zr)
 
 
+def _step(event: xr.Dataset) -> np.timedelta64:
+    """A single frame has none, and any will do for it."""
+    return step_of(event) or 5 * MINUTE
+
+
 def _has_starts(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]]) -> bool:
     starts = np.array([case[0].reference_time for case in cases])
-    return bool((locate(times_of(event), starts, step_of(event) or MINUTE) >= 0).all())
+    return bool((match_times(times_of(event), starts, _step(event)) >= 0).all())
 
 
 def _plan(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]], baseline: bool) -> Planned:
-    times, step = times_of(event), step_of(event) or MINUTE
+    times, step = times_of(event), _step(event)
     planned = []
     for case in cases:
         start = case[0].reference_time
@@ -241,5 +246,7 @@ def _persist(
     thresholds: tuple[float, ...],
 ) -> Iterator[Lead]:
     """Persistence at any leads: other people's need not be evenly spaced."""
-    frame = read_frame(observations, int(locate(times_of(observations), np.array([time]), step)[0]))
+    frame = read_frame(
+        observations, int(match_times(times_of(observations), np.array([time]), step)[0])
+    )
     return (Lead(frame) for _ in lead_times)

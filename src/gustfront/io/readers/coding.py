@@ -42,9 +42,10 @@ class Coding:
 
 def attribute(node: Any, name: str) -> Any:
     """An HDF5 attribute as a plain value: writers differ on scalars, arrays and bytes."""
-    if name not in node.attrs:
-        raise GustfrontError(f"lacks the attribute {node.name}/{name}")
-    value = np.asarray(node.attrs[name]).ravel()
+    try:
+        value = np.asarray(node.attrs[name]).ravel()
+    except KeyError:
+        raise GustfrontError(f"lacks the attribute {node.name}/{name}") from None
     plain = value.item() if value.size == 1 else value
     return plain.decode("latin-1").strip("\x00 ") if isinstance(plain, bytes) else plain
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import xarray as xr
 
 from gustfront.core.cf import Layout
+from gustfront.core.errors import NotObservations
 from gustfront.core.forecasts import is_forecast, is_pysteps
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
-from gustfront.core.errors import NotObservations
 
 NETCDF_LOCK = threading.RLock()
 """netCDF4 is not thread-safe, even on different files, and xarray locks only its data reads."""
