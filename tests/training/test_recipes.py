@@ -69,3 +69,9 @@ def test_any_override_gives_a_recipe_or_one_line(key, value):
         assert "\n" not in str(error)
     else:
         assert Recipe.model_validate(recipe.model_dump(mode="json")) == recipe
+
+
+def test_an_empty_file_is_no_recipe(tmp_path):
+    (tmp_path / "mine.toml").touch()
+    with pytest.raises(GustfrontError, match="is empty"):
+        load_recipe(tmp_path / "mine.toml")

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -63,6 +64,14 @@ def folder(tmp_path_factory):
     for event in season(6):
         write_observations(event, folder / f"{event.attrs['id']}.nc")
     return folder
+
+
+def test_an_address_with_no_scheduler():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, and never listening
+        for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", "nonsense://"):
+            with pytest.raises(GustfrontError, match="no Dask scheduler answers"):
+                gustfront.verify(season(1), lead="10min", scheduler=address)
 
 
 def test_ingest(scheduler, folder, tmp_path):

@@ -1,5 +1,6 @@
 """Running tasks in order, on this machine's cores or on a Dask cluster."""
 
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -51,11 +52,14 @@ def _threads() -> Iterator[_Backend]:
 def _cluster(address: str) -> Iterator[_Backend]:
     try:
         import distributed
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise GustfrontError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
+        # A client that fails to connect lingers, and prints a traceback when it is collected.
+        socket.create_connection(get_address_host_port(address), 10).close()
         client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, OverflowError) as error:
         raise GustfrontError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
         try:

@@ -101,6 +101,8 @@ def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
         settings = source.model_dump()
     elif Path(source).is_file() and str(source).lower() not in RECIPES:
         settings = _merge({}, read_toml(Path(source)))
+        if not settings:
+            raise GustfrontError(f"the recipe {source} is empty")
         settings = _merge(_shipped(str(settings.pop("base", "stfft"))), settings)
     else:
         settings = _shipped(str(source))

@@ -116,9 +116,10 @@ class Scores:
         """One line on what was scored."""
         leads, settings = self.job.lead_times / MINUTE, self.job.settings
         average = "pooled" if settings.average == "pooled" else f"averaged by {settings.average}"
+        cases = f"{self.cases} case{'s' * (self.cases > 1)}"
         weather = "Simulated weather: " if SIMULATED in self.marks else ""
         return (
-            f"{weather}{self.cases} cases of {settings.quantity.name} in {self.resampled}, "
+            f"{weather}{cases} of {settings.quantity.name} in {self.resampled}, "
             f"leads {leads[0]:g} to {leads[-1]:g} min, {average}."
         )
 
