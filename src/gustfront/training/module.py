@@ -70,8 +70,8 @@ class Training(LightningModule):
         by_steps = self.global_step / planned
         if self.budget is None:
             return by_steps
-        # Leave time for the last validation, and for saving.
-        usable = self.budget - 1.5 * self._validation_seconds - min(0.02 * self.budget, 15)
+        # Leave time for the last validation, for saving, and for what importing torch took.
+        usable = self.budget - 1.5 * self._validation_seconds - min(0.12 * self.budget, 15)
         before = self.history[0]["seconds"]
         return max(by_steps, (self.elapsed - before) / max(usable - before, 1e-9))
 
