@@ -29,6 +29,12 @@ class Window:
     time: np.datetime64
     grid: Grid
 
+    @classmethod
+    def of(
+        cls, quantity: Quantity, frames: list[Field], times: Times, step: np.timedelta64, grid: Grid
+    ) -> "Window":
+        return cls(quantity, frames, (times[-1] - times) / step, step, times[-1], grid)
+
 
 def history_indices(times: Times, last: int, step: np.timedelta64, history: int) -> list[int]:
     """The frames that span `history` steps up to `last`, or as many as its event has.
@@ -62,15 +68,9 @@ def read_frame(observations: xr.Dataset, index: int) -> Field:
 
 
 def read_window(observations: xr.Dataset, indices: list[int], step: np.timedelta64) -> Window:
+    frames = in_threads(lambda index: read_frame(observations, index), indices)
     times = times_of(observations)[indices]
-    return Window(
-        quantity_of(observations),
-        in_threads(lambda index: read_frame(observations, index), indices),
-        (times[-1] - times) / step,
-        step,
-        times[-1],
-        Grid.of(observations),
-    )
+    return Window.of(quantity_of(observations), frames, times, step, Grid.of(observations))
 
 
 def spans(ages: NDArray[np.float64], history: int) -> bool:

@@ -30,9 +30,16 @@ def open(
     `interval`, `time_format` and `crs`. Asking for a `quantity` converts between reflectivity
     and rain rate, by Z = a R^b with `zr`.
     """
-    observations = assemble(scan_inputs(inputs, **options))
-    quantity = options.get("quantity")
-    return convert(observations, quantity, zr) if quantity else observations
+    return open_with_frames(inputs, zr=zr, **options)[0]
+
+
+def open_with_frames(
+    inputs: Inputs, *, zr: tuple[float, float] = MARSHALL_PALMER, **options: Any
+) -> tuple[xr.Dataset, list[Frame]]:
+    """`open`, and the frames behind it, which say what file each time came from."""
+    frames = scan_inputs(inputs, **options)
+    observations, quantity = assemble(frames), options.get("quantity")
+    return (convert(observations, quantity, zr) if quantity else observations), frames
 
 
 def open_archive(inputs: Inputs, *, max_gap: int = MAX_GAP, **options: Any) -> Archive:

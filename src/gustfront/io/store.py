@@ -24,7 +24,6 @@ from gustfront.core.observations import (
     times_of,
 )
 from gustfront.core.progress import track
-from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import DurationLike, Times, format_duration, format_time, parse_duration
 from gustfront.core.workers import run_tasks
 from gustfront.io import opening
@@ -104,15 +103,11 @@ def _open_inputs(
     files = [
         p for p, named in find_files(inputs).items() if named or p.resolve() != store.resolve()
     ]
-    zr = options.pop("zr", MARSHALL_PALMER)
-    frames = opening.scan_inputs(files or inputs, **options)
+    observations, frames = opening.open_with_frames(files or inputs, **options)
     written = max((path.stat().st_mtime for path in store.glob(".zmetadata")), default=0)
     touched = {str(p) for p in files if max(p.stat().st_mtime, p.stat().st_ctime) >= written}
     fresh = np.array([frame.time for frame in frames if frame.source in touched], "datetime64[s]")
-    observations = assemble(frames)
-    return convert(
-        observations, options.get("quantity") or quantity_of(observations).name, zr
-    ), fresh
+    return observations, fresh
 
 
 def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
@@ -182,9 +177,10 @@ def _add(
 def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset, fresh: Times) -> None:
     """Compare the fresh frames and a sample of the rest. All of them would make reruns slow."""
     name, times = quantity_of(held).name, times_of(repeated)
+    places = np.searchsorted(times_of(held), times)
     sample = np.linspace(0, len(times) - 1, min(len(times), _SAMPLED)).astype(int)
     for index in np.union1d(sample, np.flatnonzero(np.isin(times, fresh))):
-        kept = held.variables[name][np.searchsorted(times_of(held), times[index])].values
+        kept = held.variables[name][places[index]].values
         frame = repeated.variables[name][index].values
         if not np.allclose(frame, kept, rtol=1e-4, atol=1e-4, equal_nan=True):
             raise GustfrontError(

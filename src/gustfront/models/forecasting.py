@@ -103,7 +103,7 @@ def forecast(
         log.warning("%s is deterministic and gives no probabilities", loaded.name)
     if out is None:
         return stream.collect()
-    write_forecast(stream, Path(out))
+    write_forecast(stream, out)
     return open_forecast(out)
 
 

@@ -50,15 +50,9 @@ class Windows:
     def history(self, index: int) -> Window:
         event, frames = self._index[index]
         past = frames[: self._history]
+        decoded = [self._frame(event, int(frame)) for frame in past]
         times = self._times[event][past]
-        return Window(
-            self.quantity,
-            [self._frame(event, int(frame)) for frame in past],
-            (times[-1] - times) / self._step,
-            self._step,
-            times[-1],
-            self.grids[event],
-        )
+        return Window.of(self.quantity, decoded, times, self._step, self.grids[event])
 
     def last_frame(self, index: int) -> Field:
         event, frames = self._index[index]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-import cv2
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import keep_decoded, quantity_of, times_of
 from gustfront.core.times import match_times
+from gustfront.io.regrid import resample
 from gustfront.verification.fields import (
     Common,
     Mask,
@@ -202,17 +202,7 @@ class _Scorer:
     def diagnostics(self) -> Sums:
         if self.maps is None:
             return self.extras
-        small, full = self.job.map_grid, self.job.grid
-        k = round(small.dx / full.dx)
-        below, beside = (k * a - b for a, b in zip(small.shape, full.shape, strict=True))
-        shrunk = [
-            cv2.resize(
-                np.pad(m, ((0, below), (0, beside))),
-                small.shape[::-1],
-                interpolation=cv2.INTER_AREA,
-            )
-            for m in self.maps
-        ]
+        shrunk = [resample(layer, self.job.grid, self.job.map_grid) for layer in self.maps]
         return self.extras | {"maps": np.array(shrunk, np.float64)}
 
 

@@ -96,9 +96,7 @@ def evaluate(
         raise GustfrontError("no pixel was observed at any of the forecasts' valid times")
 
     marks = {mark for event in events for mark in marks_of(event.observations)}
-    scores = build_scores(
-        models, job, tally, breakdowns, extras, len(events), resampled, notes, marks
-    )
+    scores = build_scores(models, job, tally, breakdowns, extras, resampled, notes, marks)
     if "maps" in settings.families:
         scores.examples.extend(extremes.examples(models.index(scores.ranking[0]), job))
     return scores

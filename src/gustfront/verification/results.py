@@ -41,7 +41,6 @@ class Scores:
     models: list[str]
     labels: dict[str, str]
     cases: int
-    events: int
     resampled: str
     """The units behind the intervals, such as "12 events"."""
     notes: list[str]
@@ -167,7 +166,6 @@ def build_scores(
     tally: Tally,
     breakdowns: Mapping[tuple[str, int, str], Tally],
     extras: Sums,
-    events: int,
     resampled: str,
     notes: list[str],
     marks: set[str],
@@ -201,7 +199,6 @@ def build_scores(
         list(models),
         {name: estimate.score.label for name, estimate in estimates.items()} | {"events": "Events"},
         tally.cases,
-        events,
         resampled,
         notes,
         marks,

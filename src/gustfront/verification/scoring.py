@@ -171,20 +171,7 @@ def _place(
             )
         if timely:
             index = (fitting or timely)[0]
-            grid = axes[index][2]
-            region = grid.find(case[0].layout.grid)
-            for forecast in case:
-                if region is None or grid.find(forecast.layout.grid) != region:
-                    other, against = (
-                        (case[0].label, case[0].layout.grid)
-                        if region
-                        else ("the observations", grid)
-                    )
-                    raise GustfrontError(
-                        f"mismatched grids: {forecast.label} ({forecast.layout.grid.describe()}) "
-                        f"does not line up with {other} ({against.describe()})"
-                    )
-            placed[index, grid.crop(*region)].append(case)  # type: ignore[misc]
+            placed[index, _covered(case, axes[index][2])].append(case)
     if not placed:
         raise GustfrontError(
             f"mismatched times: the forecasts are valid from "
@@ -195,6 +182,25 @@ def _place(
     return [
         (_like(events[index], grid, group[0][0]), group) for (index, grid), group in placed.items()
     ]
+
+
+def _covered(case: Sequence[StoredForecast], observed: Grid) -> Grid:
+    """The part of the observed grid that all of a case's forecasts lie on."""
+    first = case[0]
+    region = observed.find(first.layout.grid)
+    if region is None:
+        raise _mismatched_grids(first, "the observations", observed)
+    for other in case[1:]:
+        if observed.find(other.layout.grid) != region:
+            raise _mismatched_grids(other, first.label, first.layout.grid)
+    return observed.crop(*region)
+
+
+def _mismatched_grids(forecast: StoredForecast, other: str, grid: Grid) -> GustfrontError:
+    return GustfrontError(
+        f"mismatched grids: {forecast.label} ({forecast.layout.grid.describe()}) "
+        f"does not line up with {other} ({grid.describe()})"
+    )
 
 
 def _like(event: xr.Dataset, grid: Grid, forecast: StoredForecast) -> xr.Dataset:
