@@ -151,3 +151,9 @@ def test_a_probabilistic_model_gets_its_scores():
 def test_mistakes_are_named(options, cause):
     with pytest.raises(GustfrontError, match=cause):
         gustfront.verify(EVENTS, **{"lead": "10min"} | options)
+
+
+def test_an_alias_gets_its_quantitys_default_model():
+    gusts = storm(quantity="wind_gust")
+    assert gustfront.verify(gusts, lead="10min", quantity="gust").models == ["persistence"]
+    assert gustfront.forecast(gusts, quantity="gust").attrs["model"] == "persistence"

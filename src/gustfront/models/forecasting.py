@@ -86,7 +86,7 @@ def forecast(
     if out is not None:
         out = Path(out).expanduser()
         check_forecast_output(out, sources_of(observations))
-    default = default_model(get_quantity(quantity or default_target(observations)).name)
+    default = default_model(quantity or default_target(observations))
     loaded = load_model(default if model is None else model, device)
     if members and not loaded.needs.probabilistic:
         raise GustfrontError(f"{loaded.name} is deterministic and gives no members")

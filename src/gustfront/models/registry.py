@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.quantities import get_quantity
 from gustfront.models.classical import Extrapolation, Persistence
 from gustfront.models.protocol import Model
 
@@ -18,7 +19,7 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 def default_model(quantity: str) -> str:
     """The best shipped model. Surface wind is tied to the terrain, so it is not advected."""
-    return "persistence" if quantity.startswith("wind") else "extrapolation"
+    return "persistence" if get_quantity(quantity).name.startswith("wind") else "extrapolation"
 
 
 def load_model(model: ModelLike, device: str | None = None) -> Model:
