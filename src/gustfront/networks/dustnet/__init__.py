@@ -1,0 +1,1 @@
+"""DustNet, the physics-informed network for dust, one part to a file."""

@@ -1,0 +1,106 @@
+"""DustNet's twelve loss terms."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gustfront.networks.dustnet.layers import KNEE, shrink
+from gustfront.networks.dustnet.network import DustNet, Step
+from gustfront.networks.losses import soft_csi
+
+WEIGHTS = {
+    "reconstruction": 1.0,
+    "high_value": 0.5,
+    "events": 0.002,
+    "gradient": 0.1,
+    "mass_balance": 0.05,
+    "parameter_prior": 1e-5,
+    "feature_conservation": 1e-4,
+    "advection": 0.01,
+    "inactive": 0.05,
+    "persistence_floor": 0.5,
+    "stripes": 0.02,
+    "tail_quantiles": 0.02,
+}
+_TAIL = (0.9, 0.95, 0.99)
+
+
+def dust_losses(
+    network: DustNet, steps: Sequence[Step], target: Tensor, thresholds: Tensor
+) -> dict[str, Tensor]:
+    """Every term of `WEIGHTS`, unweighted, against `(batch, lead, y, x)` AOD with NaN for gaps.
+
+    Terms about a part that the network lacks are 0.
+    """
+    valid = ~target.isnan()
+    weight = valid.to(target.dtype)
+    aod = torch.cat([step.aod for step in steps], 1)
+    truth = torch.where(valid, target, aod.detach())
+    latest = torch.cat([step.quality.latest for step in steps], 1).detach()
+    doubt = 1 - steps[0].quality.confidence
+    scaled, wanted, before = map(network.scale, (aod, truth, latest))
+    error = scaled - wanted
+    persistence = (before[:, :1] - wanted[:, :1]) ** 2
+    behind = _mean(error[:, :1] ** 2 - persistence, weight[:, :1], (1, 2, 3))
+    terms = dict.fromkeys(WEIGHTS, aod.new_zeros(())) | {
+        "reconstruction": _mean(error**2, weight),
+        # The compressed scale shrinks errors in thick dust by just this factor.
+        "high_value": _mean(error**2 * ((truth + aod.detach()) / (2 * KNEE)) ** 2, weight),
+        "events": soft_csi(aod, target, thresholds),
+        "gradient": _roughness(error, weight, 1),
+        "persistence_floor": F.relu(behind).mean(),
+        "stripes": _roughness(scaled, weight * doubt, 2),
+        "tail_quantiles": _tail(scaled[valid], wanted[valid]),
+    }
+    physics = steps[0].physics
+    if physics is None or network.physics is None:
+        return terms
+    _, _, source, _, deposition, _ = torch.stack([step.parts for step in steps], 1).unbind(2)
+    carried = torch.cat([step.carried for step in steps], 1).detach()
+    unexplained = (aod - carried - source - deposition) / (network.span[1] - network.span[0])
+    quiet = weight * (1 - physics.event_gate.detach())
+    drift = scaled - network.scale(carried)
+    terms |= {
+        "mass_balance": _mean(unexplained, weight, (2, 3)).square().mean(),
+        "parameter_prior": network.physics.departure(),
+        "advection": _mean(drift**2, weight),
+        "inactive": _mean(
+            F.relu(scaled - torch.maximum(before, scaled - drift).detach()) ** 2, quiet
+        ),
+    }
+    if network.source is not None:
+        spread = _shares(source * weight) - _shares(physics.event_flux * weight)
+        terms["feature_conservation"] = spread.abs().sum((2, 3)).mean()
+    return terms
+
+
+def _mean(values: Tensor, weight: Tensor, dims: tuple[int, ...] | None = None) -> Tensor:
+    return (values * weight).sum(dims) / weight.sum(dims).clamp(min=1)
+
+
+def _roughness(maps: Tensor, weight: Tensor, order: int) -> Tensor:
+    """The mean squared difference of that order along rows and columns, where all is valid."""
+    total = maps.new_zeros(())
+    for dim in (-2, -1):
+        if maps.shape[dim] > order:
+            weights = weight.unfold(dim, order + 1, 1).amin(-1)
+            total = total + _mean(maps.diff(order, dim) ** 2, weights)
+    return total
+
+
+def _shares(maps: Tensor) -> Tensor:
+    """How each map's total is spread over the cells."""
+    cells = shrink(maps)
+    return cells / (cells.sum((2, 3), keepdim=True) + 1e-2)
+
+
+def _tail(forecast: Tensor, observed: Tensor) -> Tensor:
+    """The squared distance between the upper quantiles."""
+    count = len(observed)
+    if not count:
+        return forecast.sum()
+    ranks = [int((1 - level) * count) for level in _TAIL]
+    ours, theirs = (values.topk(ranks[0] + 1).values[ranks] for values in (forecast, observed))
+    return F.mse_loss(ours, theirs)
