@@ -72,7 +72,7 @@ def test_an_interrupted_append_is_invisible_and_can_be_repeated(tmp_path, monkey
     gustfront.ingest(paths[:3], store)
 
     def interrupted(observations, scheduler):
-        yield VALUES[0]
+        yield {"rain_rate": VALUES[0]}
         assert gustfront.open(store).sizes["time"] == 3  # what a kill here would leave
         raise KeyboardInterrupt
 

@@ -66,7 +66,11 @@ def as_archive(data: ArchiveLike, max_gap: int = MAX_GAP) -> Archive:
     return Archive(events)
 
 
-def archive_of_frames(frames: Sequence[Frame], max_gap: int = MAX_GAP) -> Archive:
+def archive_of_frames(
+    frames: Sequence[Frame],
+    max_gap: int = MAX_GAP,
+    build: Callable[[Sequence[Frame]], xr.Dataset] = assemble,
+) -> Archive:
     """Sort frames into events by quantity and grid, then cut them at long gaps."""
     events = []
     for sequence in _sequences(frames):
@@ -79,17 +83,20 @@ def archive_of_frames(frames: Sequence[Frame], max_gap: int = MAX_GAP) -> Archiv
             whole_file = len(members) > 1 and all(frame.source == source for frame in members)
             parts = 1 if per_source[source] == len(members) else 2
             name = _name(Path(source).stem if whole_file else None, times[run[0]], parts)
-            events.append((times[run[0]], name, partial(assemble, members)))
+            if members[0].event:
+                name = _name(members[0].event, times[run[0]], 1 + (len(members) < len(ordered)))
+            events.append((times[run[0]], name, partial(build, members)))
     return Archive(event[1:] for event in sorted(events, key=lambda event: event[:2]))
 
 
 def _sequences(frames: Sequence[Frame]) -> Iterator[list[Frame]]:
     per_source = Counter(frame.source for frame in frames)
-    groups: dict[tuple[str, str], list[list[Frame]]] = defaultdict(list)
+    groups: dict[tuple[str, str, str | None], list[list[Frame]]] = defaultdict(list)
     for frame in frames:
         # Invented times say nothing about which files follow each other.
         scope = frame.source if per_source[frame.source] > 1 else str(Path(frame.source).parent)
-        sequences = groups[frame.quantity.name, scope if NOMINAL_TIME in frame.marks else ""]
+        scope = scope if NOMINAL_TIME in frame.marks else ""
+        sequences = groups[frame.quantity.name, scope, frame.event]
         match = next((s for s in sequences if s[0].grid.matches(frame.grid)), None)
         if match is None:
             sequences.append([frame])

@@ -18,7 +18,9 @@ from gustfront.core.quantities import (
     recognise,
     resolve_quantity,
 )
+from gustfront.core.readings import STATION
 from gustfront.core.times import Times, parse_duration, to_seconds
+from gustfront.core.weather import COMPANIONS, WEATHER
 
 _AXIS_NAMES = {
     "X": {"x", "xc", "lon", "longitude", "rlon", "grid_longitude", "easting", "nx", "column"}
@@ -28,6 +30,8 @@ _AXIS_NAMES = {
 }
 NOMINAL_TIME = "nominal_time"
 SIMULATED = "simulated"
+TARGET = "gustfront_quantity"
+"""The attribute that tells the forecast quantity from its companions."""
 _METRES = {"m": 1.0, "km": 1000.0}
 
 
@@ -59,7 +63,8 @@ def pick_variable(
 ) -> tuple[str, Quantity]:
     """The variable to read and the quantity it holds, from options, names and units."""
     gridded = [str(name) for name, array in data.data_vars.items() if _is_field(data, array)]
-    wanted = get_quantity(quantity) if quantity else None
+    stated = quantity or data.attrs.get(TARGET)
+    wanted = get_quantity(str(stated)) if stated else None
     if variable is not None:
         if variable not in gridded:
             raise GustfrontError(f"no gridded variable {variable!r}; {suggest(variable, gridded)}")
@@ -87,7 +92,20 @@ def pick_variable(
     return (best.name if best.name in names else names[0]), best
 
 
+def find_companions(data: xr.Dataset, quantity: Quantity) -> dict[str, Quantity]:
+    """The variables that go with `quantity`, by their names in the dataset."""
+    wanted = COMPANIONS.get(quantity.name, ())
+    found = {}
+    for name, array in data.data_vars.items() if wanted else ():
+        held = WEATHER.get(str(name)) or QUANTITIES.get(str(name))
+        if held and held.name in wanted and _is_field(data, array):
+            found[str(name)] = held
+    return found
+
+
 def _is_field(data: xr.Dataset, array: xr.DataArray) -> bool:
+    if STATION in array.dims:
+        return False
     bounds = {v.attrs.get("bounds") for v in data.variables.values()}
     position = _axis(array.name, array.attrs) is not None
     return array.ndim >= 2 and array.dtype.kind in "fiu" and not (position or array.name in bounds)

@@ -1,5 +1,6 @@
 """Forecasts: yielded lead by lead, and collected into a dataset or streamed to a file."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +23,14 @@ MAX_BYTES_IN_MEMORY = 16 * 2**30
 
 
 @dataclass(frozen=True)
+class Extra:
+    values: Field
+    """`(y, x)`."""
+    label: str
+    unit: str = "1"
+
+
+@dataclass(frozen=True)
 class Lead:
     """A model's answer for one lead time."""
 
@@ -31,11 +40,14 @@ class Lead:
     """`(threshold, y, x)`: the chance of reaching each threshold."""
     members: Field | None = None
     """`(member, y, x)`."""
+    extras: Mapping[str, Extra] = dataclasses.field(default_factory=dict)
+    """Further variables by name, such as the parts that the field is the sum of."""
 
     def map(self, change: Callable[[Field], Field]) -> "Lead":
         """With `change` applied to each of its arrays."""
         arrays = self.field, self.probability, self.members
-        return Lead(*(None if array is None else change(array) for array in arrays))  # type: ignore[arg-type]
+        extras = {k: replace(e, values=change(e.values)) for k, e in self.extras.items()}
+        return Lead(*(None if a is None else change(a) for a in arrays), extras)  # type: ignore[arg-type, call-arg]
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class ForecastStream:
             self.quantity.name: lead.field,
             "probability": lead.probability,
             "members": lead.members,
+            **{name: extra.values for name, extra in lead.extras.items()},
         }
         return {name: array for name, array in named.items() if array is not None}
 
@@ -63,9 +76,10 @@ class ForecastStream:
         """The dataset with placeholders that take no memory, and the stream that fills them."""
         first = next(self.leads)
         attributes = field_attributes(self.quantity, self.grid)
-        chance = {"long_name": f"Probability of {self.quantity.name} >= threshold", "units": "1"}
-        if self.grid.crs:
-            chance["grid_mapping"] = "crs"
+        placed = {"grid_mapping": "crs"} if self.grid.crs else {}
+        labels = {name: (extra.label, extra.unit) for name, extra in first.extras.items()}
+        labels["probability"] = f"Probability of {self.quantity.name} >= threshold", "1"
+        own = {k: {"long_name": text, "units": unit} | placed for k, (text, unit) in labels.items()}
         coords = {
             "lead_time": xr.Variable(
                 "lead_time",
@@ -91,7 +105,7 @@ class ForecastStream:
             variables[name] = xr.Variable(
                 (*outer, "lead_time", "y", "x"),
                 np.broadcast_to(np.float32(np.nan), shape),
-                chance if name == "probability" else attributes,
+                own.get(name, attributes),
             )
         if first.probability is not None:
             unit = {"units": self.quantity.unit}

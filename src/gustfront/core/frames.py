@@ -1,7 +1,7 @@
 """Frames: what every reader gives, before they are put in order as observations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from gustfront.core.arrays import Field, Loader
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity, is_accumulation, to_physical, unit_factor
+from gustfront.core.readings import readings_of
 from gustfront.core.times import DurationLike, TimeLike, parse_duration
 
 
@@ -58,6 +59,10 @@ class Frame:
     load: Loader
     source: str = ""
     marks: frozenset[str] = frozenset()
+    event: str | None = None
+    """The sequence that it belongs to, where its source names one."""
+    readings: xr.Dataset | None = field(default=None, compare=False)
+    """The table that it was gridded from, shared with the other frames of its source."""
 
 
 def frames_of_dataset(
@@ -65,8 +70,29 @@ def frames_of_dataset(
     options: ReadOptions,
     read: Callable[[cf.Layout, int], xr.Variable] | None = None,
 ) -> list[Frame]:
-    """The frames of a CF dataset, packed or not. `read` fetches one after the file is closed."""
+    """The frames of a CF dataset, packed or not, and then those of its companion variables.
+
+    `read` fetches one after the file is closed.
+    """
     name, quantity = cf.pick_variable(data, options.variable, options.quantity, options.unit)
+    frames = frames_of_variable(data, name, quantity, options, read)
+    if (readings := readings_of(data)) is not None:
+        readings = xr.decode_cf(readings, decode_timedelta=False).compute()
+        if quantity.name.startswith("wind"):
+            frames = [replace(frame, readings=readings) for frame in frames]
+    plain = replace(options, variable=None, quantity=None, unit=None)
+    for other, held in cf.find_companions(data, quantity).items():
+        frames += frames_of_variable(data, other, held, plain, read)
+    return frames
+
+
+def frames_of_variable(
+    data: xr.Dataset,
+    name: str,
+    quantity: Quantity,
+    options: ReadOptions,
+    read: Callable[[cf.Layout, int], xr.Variable] | None = None,
+) -> list[Frame]:
     variable = data.variables[name]
     layout = cf.read_layout(data, name, options.crs)
     count = 1 if layout.along is None else variable.sizes[layout.along]

@@ -175,6 +175,17 @@ class Grid:
         lon, lat = to_lonlat(self.crs).transform(x, y)
         return (lon + 180) % 360 - 180, lat
 
+    def place(self, lon: ArrayLike, lat: ArrayLike) -> tuple[Any, Any]:
+        """The fractional rows and columns of points. A pixel's centre is a whole number."""
+        if self.crs is None:
+            raise GustfrontError("the grid has no georeference; give one with --crs")
+        points = np.asarray(lon, np.float64), np.asarray(lat, np.float64)
+        x, y = to_lonlat(self.crs).transform(*points, direction="INVERSE")
+        if self.unit == "degrees":  # take the turn of the globe that is nearest the grid
+            middle = self.west + self.dx * (self.shape[1] - 1) / 2
+            x = (x - middle + 180) % 360 - 180 + middle
+        return (self.north - y) / self.dy, (x - self.west) / self.dx
+
     def matches(self, other: "Grid", pixels: float = 0.05) -> bool:
         """Whether both put every pixel in the same place, to within `pixels`."""
         if self == other:

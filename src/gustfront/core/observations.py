@@ -1,7 +1,11 @@
-"""Observations: `(time, y, x)` float32 in physical units, north up, NaN where unobserved."""
+"""Observations: `(time, y, x)` float32 in physical units, north up, NaN where unobserved.
+
+The first variable is the quantity to forecast. Any others are its companions.
+"""
 
 import filecmp
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -10,8 +14,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gustfront.core.arrays import Field, as_field, lazy_frames
-from gustfront.core.cf import NOMINAL_TIME, read_marks
+from gustfront.core.arrays import Field, Loader, as_field, lazy_frames
+from gustfront.core.cf import NOMINAL_TIME, TARGET, read_marks
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
 from gustfront.core.grid import Grid
@@ -23,6 +27,7 @@ from gustfront.core.quantities import (
     rain_from_reflectivity,
     reflectivity_from_rain,
 )
+from gustfront.core.readings import as_coordinates, merge_readings, readings_of
 from gustfront.core.times import (
     DurationLike,
     TimeLike,
@@ -33,6 +38,13 @@ from gustfront.core.times import (
     parse_time,
     to_seconds,
 )
+from gustfront.core.weather import COMPANIONS, VARIABLES, valid_for
+
+CONVERSIONS: dict[str, tuple[str, Callable[..., Field]]] = {
+    "rain_rate": ("reflectivity", rain_from_reflectivity),
+    "reflectivity": ("rain_rate", reflectivity_from_rain),
+}
+"""What each quantity can be had from, and how."""
 
 _NOMINAL_START = np.datetime64("2000-01-01T00:00:00")
 
@@ -93,19 +105,36 @@ def space_evenly(
     start = _NOMINAL_START if first_time is None else parse_time(first_time, "first time")
     interval = np.timedelta64(0, "s") if step is None else parse_duration(step, "step")
     marks = {NOMINAL_TIME} if first_time is None else set()
-    return [
-        replace(frame, time=start + index * interval, marks=frame.marks | marks)
-        for index, frame in enumerate(frames)
-    ]
+    counts: Counter[str] = Counter()
+    spaced = []
+    for frame in frames:
+        time = start + counts[frame.quantity.name] * interval
+        spaced.append(replace(frame, time=time, marks=frame.marks | marks))
+        counts[frame.quantity.name] += 1
+    return spaced
+
+
+def split_companions(frames: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
+    """The frames to forecast, and those that accompany them."""
+    names = {frame.quantity.name for frame in frames}
+    beside = {other for name in names for other in COMPANIONS.get(name, ())}
+    return (
+        [frame for frame in frames if frame.quantity.name not in beside],
+        [frame for frame in frames if frame.quantity.name in beside],
+    )
 
 
 def assemble(frames: Sequence[Frame]) -> xr.Dataset:
-    """Lazy observations from frames in any order. Exact duplicates are dropped."""
+    """Lazy observations from frames on one grid, in any order. Exact duplicates are dropped."""
     if not frames:
         raise GustfrontError("there are no frames")
-    first = frames[0]
+    own, companions = split_companions(frames)
+    if own[0].quantity.name not in QUANTITIES:
+        raise GustfrontError(f"{own[0].source} holds only weather fields; add the observations")
+    first = own[0]
+    beside = COMPANIONS.get(first.quantity.name, ())
     for frame in {(frame.grid, frame.quantity.name): frame for frame in frames}.values():
-        if frame.quantity is not first.quantity:
+        if frame.quantity is not first.quantity and frame.quantity.name not in beside:
             raise GustfrontError(
                 f"mixed quantities: {first.source} holds {first.quantity.name} but "
                 f"{frame.source} holds {frame.quantity.name}; give the files of one"
@@ -116,13 +145,27 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
                 f"{first.source} ({first.grid.describe()}); give the files of one grid"
             )
     sources = sorted({frame.source for frame in frames} - {""})
-    frames = in_time_order(frames)
-    values = lazy_frames([frame.load for frame in frames], first.grid.shape)
-    times = np.array([frame.time for frame in frames])
     marks = {mark: "true" for frame in frames for mark in sorted(frame.marks)}
-    observations = make_observations(first.quantity, values, times, first.grid, marks)
+    own = in_time_order(own)
+    times = np.array([frame.time for frame in own])
+    loaders = {first.quantity.name: [frame.load for frame in own]}
+    for name in beside:
+        if others := [frame for frame in companions if frame.quantity.name == name]:
+            loaders[name] = _latest_at(times, in_time_order(others))
+    values = {name: lazy_frames(each, first.grid.shape) for name, each in loaders.items()}
+    readings = merge_readings((frame.readings for frame in own), times)
+    observations = make_observations(values, times, first.grid, marks, readings)
     observations.encoding["sources"] = sources
     return observations
+
+
+def _latest_at(times: Times, frames: Sequence[Frame]) -> list[Loader]:
+    """For each time the latest frame up to it, never a later one; unobserved if that is stale."""
+    own = np.array([frame.time for frame in frames])
+    latest = np.searchsorted(own, times, "right") - 1
+    usable = (latest >= 0) & (times - own[latest] <= valid_for(frames[0].quantity.name))
+    unobserved = partial(np.full, frames[0].grid.shape, np.nan, np.float32)
+    return [frames[i].load if ok else unobserved for i, ok in zip(latest, usable, strict=True)]
 
 
 def in_time_order(frames: Sequence[Frame]) -> list[Frame]:
@@ -157,13 +200,22 @@ def field_attributes(quantity: Quantity, grid: Grid) -> dict[str, str]:
 
 
 def make_observations(
-    quantity: Quantity, values: xr.Variable, times: Times, grid: Grid, attributes: dict[str, Any]
+    variables: Mapping[str, xr.Variable],
+    times: Times,
+    grid: Grid,
+    attributes: dict[str, Any],
+    readings: xr.Dataset | None = None,
 ) -> xr.Dataset:
-    values.attrs = field_attributes(quantity, grid)
+    """From `(time, y, x)` variables in their own units, the forecast quantity first."""
+    for name, values in variables.items():
+        values.attrs = field_attributes(VARIABLES[name], grid)
+    attributes = {key: value for key, value in attributes.items() if key != TARGET}
+    if len(variables) > 1:
+        attributes[TARGET] = next(iter(variables))
     time = xr.Variable("time", times.astype("datetime64[ns]"), {"standard_name": "time"})
     return xr.Dataset(
-        {quantity.name: values},
-        {"time": time, **grid.coords()},
+        dict(variables),
+        {"time": time, **grid.coords(), **as_coordinates(readings)},
         {"Conventions": "CF-1.10", **attributes},
     )
 
@@ -181,26 +233,31 @@ def checked(data: xr.Dataset | xr.DataArray, quantity: str | None = None) -> xr.
 
 
 def _conforms(data: xr.Dataset) -> bool:
-    if len(data.data_vars) != 1 or not {"time", "y", "x"} <= set(data.coords):
+    if not data.data_vars or not {"time", "y", "x"} <= set(data.coords):
         return False
-    ((name, array),) = data.data_vars.items()
+    name, *others = map(str, data.data_vars)
     return (
         name in QUANTITIES
-        and array.attrs.get("units") == QUANTITIES[str(name)].unit
-        and array.dims == ("time", "y", "x")
-        and array.dtype == np.float32
+        and set(others) <= set(COMPANIONS.get(name, ()))
+        and data.attrs.get(TARGET, name) == name
+        and all(
+            data.variables[each].attrs.get("units") == VARIABLES[each].unit
+            and data.variables[each].dims == ("time", "y", "x")
+            and data.variables[each].dtype == np.float32
+            and data.variables[each].size > 0
+            for each in (name, *others)
+        )
         and data["time"].dtype.kind == "M"
         and data["x"].attrs.get("units") in ("m", "degrees", "degrees_east", "1")
         and ("crs" in data.coords or data["x"].attrs["units"] in ("m", "1"))
-        and array.size > 0
         and all((np.diff(axis) > 0).all() for axis in (data["time"], data["x"], -data["y"]))
     )
 
 
 def quantity_of(data: xr.Dataset) -> Quantity:
     """The quantity that observations or a forecast hold."""
-    for name in data.data_vars:
-        if name in QUANTITIES:
+    for name in (data.attrs.get(TARGET), *data.data_vars):
+        if name in QUANTITIES and name in data.data_vars:
             return QUANTITIES[str(name)]
     raise GustfrontError(f"the dataset holds none of {', '.join(QUANTITIES)}")
 
@@ -233,33 +290,44 @@ def sources_of(data: xr.Dataset) -> list[str]:
 
 
 def map_frames(
-    observations: xr.Dataset,
-    change: Callable[[Field], Field],
-    *,
-    grid: Grid | None = None,
-    quantity: Quantity | None = None,
+    observations: xr.Dataset, change: Callable[[Quantity, Field], Field], grid: Grid
 ) -> xr.Dataset:
-    """Observations whose frames pass through `change` as they are read."""
-    held = quantity_of(observations)
-    grid = grid or Grid.of(observations)
-    variable = observations.variables[held.name]
+    """Observations on `grid`, whose every variable's frames pass through `change` when read."""
+    variables = {
+        name: _mapped(partial(change, VARIABLES[name]), observations.variables[name], grid)
+        for name in map(str, observations.data_vars)
+    }
+    return _like(observations, variables, grid, readings_of(observations))
+
+
+def _mapped(change: Callable[[Field], Field], variable: xr.Variable, grid: Grid) -> xr.Variable:
     loaders = [partial(_changed, change, variable, index) for index in range(len(variable))]
-    values = lazy_frames(loaders, grid.shape)
-    result = make_observations(
-        quantity or held, values, times_of(observations), grid, observations.attrs
-    )
+    return lazy_frames(loaders, grid.shape)
+
+
+def _like(
+    observations: xr.Dataset,
+    variables: Mapping[str, xr.Variable],
+    grid: Grid,
+    readings: xr.Dataset | None,
+) -> xr.Dataset:
+    times = times_of(observations)
+    result = make_observations(variables, times, grid, observations.attrs, readings)
     result.encoding = dict(observations.encoding)
     return result
 
 
 def keep_decoded(observations: xr.Dataset, frames: int) -> xr.Dataset:
     """Observations that remember the last few frames that were read."""
-    name = quantity_of(observations).name
-    variable = observations.variables[name]
-    read = lru_cache(frames)(lambda index: variable[index].values)
-    cached = lazy_frames([partial(read, i) for i in range(len(variable))], variable.shape[1:])  # type: ignore[arg-type]
-    cached.attrs = variable.attrs
-    return observations.assign({name: cached})
+
+    def remembering(variable: xr.Variable) -> xr.Variable:
+        read = lru_cache(frames)(lambda index: variable[index].values)
+        cached = lazy_frames([partial(read, i) for i in range(len(variable))], variable.shape[1:])  # type: ignore[arg-type]
+        cached.attrs = variable.attrs
+        return cached
+
+    variables = observations.variables
+    return observations.assign({n: remembering(variables[n]) for n in observations.data_vars})
 
 
 def _changed(change: Callable[[Field], Field], variable: xr.Variable, index: int) -> Field:
@@ -273,16 +341,23 @@ def convert(
     held, wanted = quantity_of(observations), get_quantity(quantity)
     if held is wanted:
         return observations
-    rule = {
-        ("reflectivity", "rain_rate"): rain_from_reflectivity,
-        ("rain_rate", "reflectivity"): reflectivity_from_rain,
-    }.get((held.name, wanted.name))
-    if rule is None:
+    source = source_of(observations, wanted.name)
+    if source is None:
         raise GustfrontError(f"the input holds {held.name}, which does not give {wanted.name}")
     if len(zr) != 2 or not min(zr) > 0:
         raise GustfrontError(f"zr must be two positive numbers, a and b of Z = a R^b, not {zr}")
-    converted = map_frames(observations, partial(rule, zr=zr), quantity=wanted)
+    grid, variable = Grid.of(observations), observations.variables[source]
+    if source == wanted.name:
+        return _like(observations, {source: variable.copy(deep=False)}, grid, None)
+    values = _mapped(partial(CONVERSIONS[wanted.name][1], zr=zr), variable, grid)
+    converted = _like(observations, {wanted.name: values}, grid, None)
     return converted.assign_attrs(zr=[float(value) for value in zr])
+
+
+def source_of(observations: xr.Dataset, name: str) -> str | None:
+    """The variable that holds `name` or converts to it."""
+    choices = (name, *CONVERSIONS.get(name, ())[:1])
+    return next((str(each) for each in choices if each in observations.data_vars), None)
 
 
 def zr_of(data: xr.Dataset) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Windows: the few frames, up to one moment, that a model is shown."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field, in_threads
 from gustfront.core.grid import Grid
-from gustfront.core.observations import quantity_of, times_of
-from gustfront.core.quantities import Quantity
+from gustfront.core.observations import CONVERSIONS, quantity_of, source_of, times_of
+from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.core.times import JITTER, MAX_GAP, Times, locate
 
 _NEIGHBOURS = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j])
@@ -28,12 +29,21 @@ class Window:
     step: np.timedelta64
     time: np.datetime64
     grid: Grid
+    others: Mapping[str, list[Field]] = field(default_factory=dict)
+    """The companions that the model asked for, each with a frame beside each of `frames`."""
 
     @classmethod
     def of(
-        cls, quantity: Quantity, frames: list[Field], times: Times, step: np.timedelta64, grid: Grid
+        cls,
+        quantity: Quantity,
+        frames: list[Field],
+        times: Times,
+        step: np.timedelta64,
+        grid: Grid,
+        others: Mapping[str, list[Field]] | None = None,
     ) -> "Window":
-        return cls(quantity, frames, (times[-1] - times) / step, step, times[-1], grid)
+        ages = (times[-1] - times) / step
+        return cls(quantity, frames, ages, step, times[-1], grid, others or {})
 
 
 def history_indices(times: Times, last: int, step: np.timedelta64, history: int) -> list[int]:
@@ -61,16 +71,25 @@ def complete_windows(
     return indices[(indices >= 0).all(axis=1)]
 
 
-def read_frame(observations: xr.Dataset, index: int) -> Field:
-    """One frame, decoded and rid of spikes."""
-    quantity = quantity_of(observations)
-    return remove_spikes(observations.variables[quantity.name][index].values, quantity)
+def read_frame(observations: xr.Dataset, index: int, name: str | None = None) -> Field:
+    """One frame of the forecast quantity or of a companion, decoded and rid of spikes."""
+    name = name or quantity_of(observations).name
+    source = source_of(observations, name) or name
+    frame = observations.variables[source][index].values
+    if source != name:
+        frame = CONVERSIONS[name][1](frame)
+    return remove_spikes(frame, QUANTITIES[name]) if name in QUANTITIES else frame
 
 
-def read_window(observations: xr.Dataset, indices: list[int], step: np.timedelta64) -> Window:
-    frames = in_threads(lambda index: read_frame(observations, index), indices)
-    times = times_of(observations)[indices]
-    return Window.of(quantity_of(observations), frames, times, step, Grid.of(observations))
+def read_window(
+    observations: xr.Dataset, indices: list[int], step: np.timedelta64, others: Iterable[str] = ()
+) -> Window:
+    def read(name: str | None) -> list[Field]:
+        return in_threads(lambda index: read_frame(observations, index, name), indices)
+
+    quantity, times = quantity_of(observations), times_of(observations)[indices]
+    companions = {name: read(name) for name in others}
+    return Window.of(quantity, read(None), times, step, Grid.of(observations), companions)
 
 
 def spans(ages: NDArray[np.float64], history: int) -> bool:

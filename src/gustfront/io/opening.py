@@ -7,13 +7,14 @@ from typing import Any
 
 import xarray as xr
 
-from gustfront.core.archive import Archive, archive_of_frames
+from gustfront.core.archive import Archive
 from gustfront.core.errors import GustfrontError, NotObservations, log, suggest
 from gustfront.core.frames import Frame, ReadOptions
-from gustfront.core.observations import assemble, convert, space_evenly
+from gustfront.core.observations import convert, space_evenly
 from gustfront.core.progress import track
 from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import MAX_GAP
+from gustfront.io.joining import join, join_events
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
 from gustfront.io.readers import scan
 
@@ -38,7 +39,7 @@ def open_with_frames(
 ) -> tuple[xr.Dataset, list[Frame]]:
     """`open`, and the frames behind it, which say what file each time came from."""
     frames = scan_inputs(inputs, **options)
-    observations, quantity = assemble(frames), options.get("quantity")
+    observations, quantity = join(frames), options.get("quantity")
     return (convert(observations, quantity, zr) if quantity else observations), frames
 
 
@@ -49,7 +50,7 @@ def open_archive(inputs: Inputs, *, max_gap: int = MAX_GAP, **options: Any) -> A
     """
     if max_gap < 1:
         raise GustfrontError(f"max_gap counts steps and must be 1 or more, not {max_gap}")
-    return archive_of_frames(scan_inputs(inputs, **options), max_gap)
+    return join_events(scan_inputs(inputs, **options), max_gap)
 
 
 def scan_inputs(inputs: Inputs, **given: Any) -> list[Frame]:
@@ -96,10 +97,11 @@ def _scan_file(path: Path, options: ReadOptions) -> list[Frame]:
 def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     if options.first_time is not None:
         return space_evenly(frames, options.first_time, options.interval)
-    per_source = Counter(frame.source for frame in frames)
+    per_source = Counter((frame.source, frame.quantity.name) for frame in frames)
     frames = [
         replace(frame, time=time_in_name(Path(frame.source), options.time_format))
-        if (frame.time is None or options.time_format) and per_source[frame.source] == 1
+        if (frame.time is None or options.time_format)
+        and per_source[frame.source, frame.quantity.name] == 1
         else frame
         for frame in frames
     ]

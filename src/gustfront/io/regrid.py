@@ -1,22 +1,30 @@
 """Cropping, resampling and thinning observations, lazily."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import cv2
 import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
-from gustfront.core.grid import METRES_PER_DEGREE, Grid
-from gustfront.core.observations import map_frames, quantity_of, step_of, times_of
-from gustfront.core.quantities import Quantity, rain_from_reflectivity, reflectivity_from_rain
+from gustfront.core.grid import METRES_PER_DEGREE, Grid, crs_from, transformer
+from gustfront.core.observations import map_frames, step_of, times_of
+from gustfront.core.quantities import (
+    QUANTITIES,
+    Quantity,
+    rain_from_reflectivity,
+    reflectivity_from_rain,
+)
 from gustfront.core.times import format_duration
 from gustfront.core.windows import remove_spikes
 
 _LINEAR_Z = (1.0, 1.0)
+_MAX_SAMPLES = 2**25
 
 
 def crop(observations: xr.Dataset, bbox: Sequence[float]) -> xr.Dataset:
@@ -44,23 +52,75 @@ def grid_at_resolution(grid: Grid, resolution: str | float) -> Grid:
 
 
 def regrid(observations: xr.Dataset, target: Grid) -> xr.Dataset:
-    """Observations on another grid of the same projection."""
-    change = partial(
-        _clean_and_resample,
-        source=Grid.of(observations),
-        target=target,
-        quantity=quantity_of(observations),
-    )
-    return map_frames(observations, change, grid=target)
+    """Observations on another grid, of any projection."""
+    source = Grid.of(observations)
+    alike = source.crs == target.crs or not (source.crs and target.crs)
+    how = partial(resample if alike else reproject, source=source, target=target)
+    return map_frames(observations, partial(transfer, how), target)
 
 
-def _clean_and_resample(field: Field, source: Grid, target: Grid, quantity: Quantity) -> Field:
-    field = remove_spikes(field, quantity)  # once averaged, a spike would pass for real rain
+def transfer(how: Callable[[Field], Field], quantity: Quantity, field: Field) -> Field:
+    """A frame through `resample` or `reproject`, in the way that its quantity needs."""
+    if quantity.name in QUANTITIES:
+        field = remove_spikes(field, quantity)  # once averaged, a spike would pass for real rain
     if quantity.name != "reflectivity":
-        return resample(field, source, target)
+        return how(field)
     # Decibels do not average.
-    linear = resample(rain_from_reflectivity(field, _LINEAR_Z), source, target)
-    return reflectivity_from_rain(linear, _LINEAR_Z)
+    return reflectivity_from_rain(how(rain_from_reflectivity(field, _LINEAR_Z)), _LINEAR_Z)
+
+
+def reproject(field: Field, source: Grid, target: Grid) -> Field:
+    """As `resample`, between any two grids, and smooth where the new pixels are the finer."""
+    reach, columns, rows = _sample_points(source, target)
+    field = field[reach]
+    observed = ~np.isnan(field)
+    total, cover = (
+        cv2.resize(
+            cv2.remap(layer, columns, rows, cv2.INTER_LINEAR),
+            target.shape[::-1],
+            interpolation=cv2.INTER_AREA,
+        )
+        for layer in (np.where(observed, field, np.float32(0)), observed.astype(np.float32))
+    )
+    return _mean(total, cover)
+
+
+def overlaps(source: Grid, target: Grid) -> bool:
+    return bool((_sample_points(source, target)[1] > -1).any())
+
+
+@lru_cache(maxsize=8)
+def _sample_points(source: Grid, target: Grid) -> tuple[tuple[slice, slice], Field, Field]:
+    """The part of the source that matters, and where in it a few points of each new pixel lie."""
+    ratio = (target.resolution or target.dx) / (source.resolution or source.dx)
+    most = math.sqrt(_MAX_SAMPLES / math.prod(target.shape))
+    k = max(min(math.ceil(ratio - 0.01), int(most), 32_000 // max(target.shape)), 1)
+    fine = target.with_pixels(target.dy / k, target.dx / k)
+    x, y = np.meshgrid(fine.x, fine.y)
+    if source.crs and target.crs and source.crs != target.crs:
+        x, y = transformer(target.crs, source.crs).transform(x, y)
+    with np.errstate(invalid="ignore"):  # points off a satellite's disc are infinite
+        east = x - source.west + source.dx / 2
+        if source.crs and crs_from(source.crs).is_geographic:
+            east %= 360
+    columns, rows = east / source.dx - 0.5, (source.north - y) / source.dy
+    height, width = source.shape
+    inside = (abs(columns - (width - 1) / 2) <= width / 2) & (
+        abs(rows - (height - 1) / 2) <= height / 2
+    )
+    spans, maps = [], []
+    for position, size in ((rows, height), (columns, width)):
+        position = position.clip(0, size - 1)
+        used = position[inside] if inside.any() else np.zeros(1)
+        spans.append(slice(int(used.min()), int(used.max()) + 2))
+        maps.append(np.where(inside, position - spans[-1].start, -9).astype(np.float32))
+    return (spans[0], spans[1]), maps[1], maps[0]
+
+
+def _mean(total: Any, cover: Any) -> Field:
+    return np.divide(
+        total, cover, out=np.full(total.shape, np.nan, np.float32), where=cover > 0.499
+    )
 
 
 def resample(field: Field, source: Grid, target: Grid) -> Field:
@@ -76,9 +136,7 @@ def resample(field: Field, source: Grid, target: Grid) -> Field:
         (columns @ (rows @ layer).T).T
         for layer in (np.where(observed, field, np.float32(0)), observed.astype(np.float32))
     )
-    return np.divide(
-        total, cover, out=np.full(target.shape, np.nan, np.float32), where=cover > 0.499
-    )
+    return _mean(total, cover)
 
 
 @lru_cache(maxsize=16)

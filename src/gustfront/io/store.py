@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
+from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
+from gustfront.core.cf import TARGET
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.frames import ReadOptions, frames_of_dataset
 from gustfront.core.grid import Grid
@@ -24,6 +26,7 @@ from gustfront.core.observations import (
     times_of,
 )
 from gustfront.core.progress import track
+from gustfront.core.readings import STATION, readings_of
 from gustfront.core.times import DurationLike, Times, format_duration, format_time, parse_duration
 from gustfront.core.workers import run_tasks
 from gustfront.io import opening
@@ -121,17 +124,18 @@ def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
     return observations
 
 
-def _planes(observations: xr.Dataset, scheduler: str | None) -> Iterator[Field]:
-    """Frames in order. Workers decode and regrid them; only this process writes."""
-    variable = observations.variables[quantity_of(observations).name]
-    batch = int(np.clip(_BATCH_BYTES // variable[:1].nbytes, 1, 16))
-    spans = (slice(start, start + batch) for start in range(0, len(variable), batch))
-    batches = run_tasks(((partial(_decode, span), variable) for span in spans), scheduler)
-    return track(chain.from_iterable(batches), "Ingesting", len(variable))
+def _planes(observations: xr.Dataset, scheduler: str | None) -> Iterator[dict[str, Field]]:
+    """Each time's frames, in order. Workers decode and regrid them; only this process writes."""
+    variables = {str(name): observations.variables[name] for name in observations.data_vars}
+    count = observations.sizes["time"]
+    batch = int(np.clip(_BATCH_BYTES // sum(v[:1].nbytes for v in variables.values()), 1, 16))
+    spans = (range(count)[start : start + batch] for start in range(0, count, batch))
+    batches = run_tasks(((partial(_decode, span), variables) for span in spans), scheduler)
+    return track(chain.from_iterable(batches), "Ingesting", count)
 
 
-def _decode(span: slice, variable: xr.Variable) -> list[Field]:
-    return [variable[index].values for index in range(len(variable))[span]]
+def _decode(span: range, variables: dict[str, xr.Variable]) -> list[dict[str, Field]]:
+    return [{name: v[index].values for name, v in variables.items()} for index in span]
 
 
 def _write(
@@ -142,9 +146,12 @@ def _write(
     outline = observations.copy()
     outline.attrs = {"Conventions": "CF-1.10", _VERSION: FORMAT_VERSION, _SETTINGS: settings}
     outline.attrs |= marks_of(observations)
+    if TARGET in observations.attrs:
+        outline.attrs[TARGET] = observations.attrs[TARGET]
     with atomic_output(store) as scratch, zarr_writer(scratch, outline) as write:
-        for index, plane in enumerate(_planes(observations, scheduler)):
-            write(quantity_of(observations).name, (index,), plane)
+        for index, planes in enumerate(_planes(observations, scheduler)):
+            for name, plane in planes.items():
+                write(name, (index,), plane)
 
 
 def _add(
@@ -162,16 +169,49 @@ def _add(
             f"mixed grids: the new frames ({grid.describe()}) do not line up with {store} "
             f"({own.describe()}); repeat its --bbox and --resolution, or name another output"
         )
+    if set(observations.data_vars) != set(held.data_vars):
+        stored, given = (", ".join(map(str, each.data_vars)) for each in (held, observations))
+        raise GustfrontError(
+            f"{store} holds {stored} but the input has {given}; "
+            "give the same sources, or name another output"
+        )
+    superseded = _superseded(held, observations)
+    held = held.isel(time=~superseded)
     times, held_times = times_of(observations), times_of(held)
     is_new = ~np.isin(times, held_times)
-    _check_overlap(store, held, observations.isel(time=~is_new), fresh)
+    if STATION not in held.dims:
+        _check_overlap(store, held, observations.isel(time=~is_new), fresh)
     new = observations.isel(time=is_new)
-    if is_new.any() and times[is_new][0] > held_times[-1]:
+    same_stations = np.array_equal(held.get(STATION, ()), new.get(STATION, ()))
+    if (
+        is_new.any()
+        and same_stations
+        and not superseded.any()
+        and times[is_new][0] > held_times[-1]
+    ):
         _append(store, new, len(held_times), scheduler)
     elif is_new.any():  # late frames: time must keep ascending, so the store is written anew
-        frames = [f for part in (held, new) for f in frames_of_dataset(part, ReadOptions())]
+        parts = (part for part in (held, new) if part.sizes["time"])
+        frames = [frame for part in parts for frame in frames_of_dataset(part, ReadOptions())]
         _write(store, assemble(frames), settings, scheduler)
     log.info("added %d frames; %d were already there", is_new.sum(), (~is_new).sum())
+
+
+def _superseded(held: xr.Dataset, given: xr.Dataset) -> NDArray[np.bool_]:
+    """The stored frames for which the input has late station readings, and all the others too."""
+    before, now = readings_of(held), readings_of(given)
+    if before is None or now is None:
+        return np.zeros(held.sizes["time"], bool)
+    before, now = xr.align(before, now.reindex(time=before["time"]), join="outer")
+    old, new = (table["reading_age"].fillna(np.inf).values for table in (before, now))
+    differs = (old == new) & (abs(before["reading"].values - now["reading"].values) > 1e-3)
+    for time, station in np.argwhere(differs)[:1]:
+        raise GustfrontError(
+            f"conflicting duplicates: the store already holds another reading of "
+            f"{before[STATION].values[station]} for {format_time(times_of(held)[time])}; "
+            "remove that input, or name another output"
+        )
+    return np.asarray((new < old).any(axis=1) & (new <= old).all(axis=1))
 
 
 def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset, fresh: Times) -> None:
@@ -192,18 +232,21 @@ def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset, fresh: T
 def _append(store: Path, new: xr.Dataset, start: int, scheduler: str | None) -> None:
     """Readers go by the consolidated metadata, which is replaced last and in one step."""
     group: Any = zarr.open_group(store, mode="r+", use_consolidated=False)
-    values, time = group[quantity_of(new).name], group["time"]
+    arrays = {str(n): group[n] for n, v in new.variables.items() if "time" in v.dims}
 
     def resize(count: int) -> None:
-        values.resize((count, *values.shape[1:]))
-        time.resize((count,))
+        for array in arrays.values():
+            array.resize((count, *array.shape[1:]))
 
     with reporting(store):
         try:
             resize(start + new.sizes["time"])
-            for index, plane in enumerate(_planes(new, scheduler), start=start):
-                values[index] = plane
-            time[start:] = times_of(new).astype(np.int64)
+            for index, planes in enumerate(_planes(new, scheduler), start=start):
+                for name, plane in planes.items():
+                    arrays[name][index] = plane
+            for name in arrays.keys() - {"time", *new.data_vars}:
+                arrays[name][start:] = new[name].values
+            arrays["time"][start:] = times_of(new).astype(np.int64)
         except BaseException:
             resize(start)
             raise

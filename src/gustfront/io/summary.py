@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gustfront.core.archive import archive_of_frames
 from gustfront.core.forecasts import is_forecast, reference_time
 from gustfront.core.grid import Grid
 from gustfront.core.observations import checked, marks_of, quantity_of, step_of, times_of
+from gustfront.core.readings import STATION
 from gustfront.core.times import format_duration, format_time
 from gustfront.io.forecast_files import holds_forecast, open_forecast
+from gustfront.io.joining import join_events, where
 from gustfront.io.opening import scan_inputs
 from gustfront.io.paths import Inputs, find_files
 
@@ -26,7 +27,7 @@ def info(inputs: Inputs | xr.Dataset, **options: Any) -> str:
     if len(files) == 1 and holds_forecast(files[0]):
         with open_forecast(files[0]) as forecast:
             return _describe(forecast)
-    archive = archive_of_frames(scan_inputs(inputs, **options))
+    archive = join_events(scan_inputs(inputs, **options))
     if len(archive) == 1:
         return _describe(archive[0])
     blocks = [f"event     {e.attrs['id']}\n{_describe(e)}" for e in archive[:_MAX_EVENTS]]
@@ -50,8 +51,12 @@ def _describe(data: xr.Dataset) -> str:
             absent = max(round((times[-1] - times[0]) / step) + 1 - len(times), 0)
             rows["frames"] += f", every {format_duration(step)}, {absent} absent"
     rows["grid"] = grid.describe()
-    if footprint := grid.footprint:
-        rows["covers"] = "lon {0:.2f} to {2:.2f}, lat {1:.2f} to {3:.2f}".format(*footprint)
+    if grid.footprint:
+        rows["covers"] = where(grid)
+    if others := [str(name) for name in data.data_vars if name != quantity.name]:
+        rows["with"] = ", ".join(others)
+    if STATION in data.dims:
+        rows["stations"] = str(data.sizes[STATION])
     last = data.variables[quantity.name][-1].values
     seen = last[~np.isnan(last)]
     rows["last"] = f"{seen.size / last.size:.0%} of pixels known"

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field, in_threads
+from gustfront.core.readings import STATION
 from gustfront.io.atomic import atomic_output
 from gustfront.io.readers.netcdf import NETCDF_LOCK
 
@@ -43,7 +44,11 @@ def _coordinates(
         elif variable.dtype.kind == "m":
             whole = not (variable.values % np.timedelta64(1, "m")).any()
             encoding[name] |= {"units": "minutes" if whole else "seconds", "dtype": "int32"}
-    auxiliary = " ".join(str(name) for name in outline.coords if name not in outline.dims)
+    auxiliary = " ".join(
+        str(name)
+        for name, variable in outline.coords.items()
+        if name not in outline.dims and STATION not in variable.dims
+    )
     skeleton = outline.drop_vars(list(outline.data_vars)).reset_coords()
     return skeleton, encoding, {"coordinates": auxiliary} if auxiliary else {}
 
@@ -106,7 +111,9 @@ def zarr_writer(path: Path, outline: xr.Dataset) -> Iterator[PlaneWriter]:
 
     skeleton, encoding, links = _coordinates(outline)
     if "time" in skeleton.dims:
-        encoding["time"]["chunks"] = (4096,)  # room to append
+        for name, variable in skeleton.variables.items():
+            if "time" in variable.dims:
+                encoding[name]["chunks"] = (4096, *variable.shape[1:])  # room to append
     skeleton.to_zarr(path, mode="w-", zarr_format=2, encoding=encoding, consolidated=False)
     group = zarr.open_group(path, mode="r+")
     placed = {"_CRS": {"wkt": outline["crs"].attrs["crs_wkt"]}} if "crs" in outline.coords else {}

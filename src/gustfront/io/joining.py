@@ -1,0 +1,133 @@
+"""Joining sources that differ in grid, projection and step to the quantity to be forecast."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.archive import Archive, archive_of_frames
+from gustfront.core.arrays import Field
+from gustfront.core.cf import NOMINAL_TIME
+from gustfront.core.errors import GustfrontError
+from gustfront.core.frames import Frame
+from gustfront.core.grid import Grid
+from gustfront.core.observations import assemble, split_companions
+from gustfront.core.times import MAX_GAP, format_time
+from gustfront.core.weather import COMPANIONS, valid_for
+from gustfront.io.regrid import overlaps, reproject, transfer
+
+
+def join(frames: Sequence[Frame]) -> xr.Dataset:
+    """Observations at the forecast quantity's times and on its grid, with its companions."""
+    own, others = split_companions(frames)
+    companions = _Companions(own, others)
+    return companions.assemble(own)
+
+
+def join_events(frames: Sequence[Frame], max_gap: int = MAX_GAP) -> Archive:
+    own, others = split_companions(frames)
+    return archive_of_frames(own, max_gap, _Companions(own, others).assemble)
+
+
+class _Companions:
+    """Companions' frames, sorted so that each event finds its own quickly."""
+
+    def __init__(self, own: Sequence[Frame], others: Sequence[Frame]) -> None:
+        groups = defaultdict(list)
+        for frame in others:
+            groups[frame.quantity.name, _scope(frame)].append(frame)
+        self._series = {}
+        for key, frames in groups.items():
+            frames.sort(key=lambda frame: frame.time)  # type: ignore[arg-type, return-value]
+            self._series[key] = np.array([frame.time for frame in frames]), frames
+        if others:
+            self._check(own, others)
+
+    def assemble(self, own: Sequence[Frame]) -> xr.Dataset:
+        if not own:
+            return assemble(own)
+        grid = own[0].grid
+        return assemble([*own, *(_onto(frame, grid) for frame in self._beside(own))])
+
+    def _beside(self, own: Sequence[Frame]) -> list[Frame]:
+        """Those that are valid at some time from the first of `own` to the last."""
+        found: list[Frame] = []
+        times = np.array([frame.time for frame in own])
+        for name in COMPANIONS.get(own[0].quantity.name, ()):
+            for scope in dict.fromkeys(map(_scope, own)):
+                if (name, scope) in self._series:
+                    held, frames = self._series[name, scope]
+                    first = np.searchsorted(held, times.min() - valid_for(name))
+                    found += frames[first : np.searchsorted(held, times.max(), "right")]
+        return found
+
+    def _check(self, own: Sequence[Frame], others: Sequence[Frame]) -> None:
+        """A source that adds nothing anywhere is a mistake. One that has outages is not."""
+        wanted = [frame for frame in own if frame.quantity.name in COMPANIONS]
+        beside, grids = self._beside(wanted), {frame.grid for frame in wanted}
+        first = wanted[0]
+        for name, frame in {frame.quantity.name: frame for frame in others}.items():
+            what = f"{name} ({frame.source}) and {first.quantity.name} ({first.source})"
+            if not any((name, _scope(each)) in self._series for each in wanted):
+                raise GustfrontError(
+                    f"{what} cannot be joined by times that are only nominal; give their real "
+                    "times with --first-time, or both variables in one file"
+                )
+            places = {other.grid for other in beside if other.quantity.name == name}
+            if not places:
+                spans = (
+                    _span(f for f in side if f.quantity is q)
+                    for side, q in ((others, frame.quantity), (wanted, first.quantity))
+                )
+                raise GustfrontError(
+                    f"no overlap in time between {what}: {' and '.join(spans)} UTC; "
+                    "check the time zones, or give other files"
+                )
+            if not any(_meet(place, grid, what) for place in places for grid in grids):
+                raise GustfrontError(
+                    f"no overlap in space between {what}: {where(frame.grid)} and "
+                    f"{where(first.grid)}; give files of one area"
+                )
+
+
+def _scope(frame: Frame) -> tuple[str, str | None] | None:
+    """Invented times join only what came from one source."""
+    return (frame.source, frame.event) if NOMINAL_TIME in frame.marks else None
+
+
+def _span(frames: Iterable[Frame]) -> str:
+    times = np.array([frame.time for frame in frames])
+    return f"{format_time(times.min())} to {format_time(times.max())}"
+
+
+def where(grid: Grid) -> str:
+    if grid.footprint is None:
+        return grid.describe()
+    return "lon {0:.2f} to {2:.2f}, lat {1:.2f} to {3:.2f}".format(*grid.footprint)
+
+
+def _meet(source: Grid, target: Grid, what: str) -> bool:
+    if source.matches(target):
+        return True
+    if not (source.crs and target.crs):
+        raise GustfrontError(
+            f"{what} are on different grids, and one has no georeference; give --crs"
+        )
+    return overlaps(source, target)
+
+
+def _onto(frame: Frame, grid: Grid) -> Frame:
+    if frame.grid == grid or _same(frame.grid, grid):
+        return frame
+    return replace(frame, grid=grid, load=partial(_load_onto, frame, grid))
+
+
+_same = lru_cache(maxsize=64)(Grid.matches)
+
+
+def _load_onto(frame: Frame, grid: Grid) -> Field:
+    how = partial(reproject, source=frame.grid, target=grid)
+    return transfer(how, frame.quantity, frame.load())
