@@ -8,7 +8,7 @@ import xarray as xr
 
 import gustfront
 from gustfront import GustfrontError
-from gustfront.models import learned
+from gustfront.models import tiles
 from tests.weather import TINY, observe, showers, storm
 
 FRAMES = showers((64, 80), range(8), (2, 1), seed=7)
@@ -77,8 +77,8 @@ def test_finer_input_is_converted_and_answered_on_its_own_grid(folder, caplog):
 
 def test_tiles_add_up_to_the_whole(folder, monkeypatch):
     whole = gustfront.forecast(suited(FRAMES), folder)
-    monkeypatch.setattr(learned, "TILE", 32)
-    monkeypatch.setattr(learned, "_OVERLAP", 8)
+    monkeypatch.setattr(tiles, "TILE", 32)
+    monkeypatch.setattr(tiles, "_OVERLAP", 8)
     xr.testing.assert_allclose(gustfront.forecast(suited(FRAMES), folder), whole, atol=1e-4)
 
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from gustfront.networks.losses import LOSSES
+from gustfront.networks.losses import LOSSES, Scale
 
-THRESHOLDS = torch.tensor([0.0])
+THRESHOLDS = Scale(torch.tensor([0.0]))
 
 
 def test_worked_values():

@@ -10,7 +10,8 @@ from tests.weather import TINY, storm
 def samples(epoch=1, **overrides):
     events = [storm(8, (96, 96), (4, -3), seed=seed, first_time=None) for seed in range(2)]
     data = prepare(load_recipe("stfft", TINY | overrides), events[:1], events[1], None)
-    return Samples(data.training, data.recipe, data.scaling, epoch)
+    forecaster = data.recipe.network.forecaster(data.recipe, data.scaling)
+    return Samples(data.training, data.recipe, forecaster, epoch)
 
 
 @pytest.mark.parametrize(("wrapper", "low", "high"), [("moving", 0, 0.08), ("none", 0.3, 9)])

@@ -10,7 +10,10 @@ from gustfront.cli.options import (
     Bbox,
     Device,
     Inputs,
+    Members,
     Scheduler,
+    Seed,
+    Thresholds,
     Zr,
     box,
     numbers,
@@ -69,13 +72,19 @@ def forecast(
     inputs: Inputs,
     out: Annotated[Path, text("The forecast: .nc or .zarr.", "FILE", "--out", "-o")],
     model: Annotated[
-        str | None, text("persistence, extrapolation or a run folder.", "MODEL", "--model")
+        str | None, text("A model's name, or a run folder.", "MODEL", "--model")
     ] = None,
     at: Annotated[str | None, text("Start, in UTC. By default the last frame.", "TIME")] = None,
     lead: Annotated[str | None, text("How far ahead. By default 60min.", "DURATION")] = None,
     step: Annotated[str | None, text("The time between leads.", "DURATION")] = None,
     plot: Annotated[Path | None, text("Also draw it: .gif or .png.", "FILE")] = None,
     bbox: Bbox = None,
+    thresholds: Thresholds = None,
+    members: Members = 0,
+    seed: Seed = 0,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the parts that the forecast is made of.")
+    ] = False,
     zr: Zr = "200,1.6",
     device: Device = None,
     **reading: Any,
@@ -97,6 +106,10 @@ def forecast(
         step=step,
         quantity=reading.get("quantity"),
         bbox=area,
+        thresholds=numbers(thresholds, "--thresholds", "0.5,2,8", any_count=True),
+        members=members,
+        seed=seed,
+        explain=explain,
         zr=relation,
         device=device,
         out=out,
@@ -110,7 +123,7 @@ def forecast(
 @reads_files
 def train(
     recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="stfft, stfft-paper or a TOML file.")
+        str, typer.Argument(metavar="RECIPE", help="A shipped recipe, or a TOML file.")
     ],
     inputs: Inputs,
     out: Annotated[Path, text("The run's folder.", "RUN", "--out", "-o")],
@@ -138,9 +151,8 @@ def train(
         device=device,
     )
     manifest = run.manifest
-    typer.echo(
-        f"{out}: validation CSI {manifest.validation_csi:.4f} at epoch {manifest.best_epoch}"
-    )
+    scores = f"CSI {manifest.validation_csi:.4f}, RMSE {manifest.validation_rmse:.4g}"
+    typer.echo(f"{out}: validation {scores} at epoch {manifest.best_epoch}")
 
 
 @reads_files

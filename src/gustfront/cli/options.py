@@ -23,6 +23,9 @@ Bbox = Annotated[
 ]
 Scheduler = Annotated[str | None, text("A Dask scheduler to run on.", "ADDRESS")]
 Zr = Annotated[str, text("a and b of Z = a R^b. By default 200,1.6.", "A,B")]
+Thresholds = Annotated[str | None, text("Event thresholds, such as 1,5,10.", "LIST")]
+Members = Annotated[int, typer.Option(min=0, help="Ensemble size, for models that give one.")]
+Seed = Annotated[int, typer.Option(min=0, help="Makes the members repeatable.")]
 Device = Annotated[str | None, text("cpu, cuda or mps. By default, the best present.", "NAME")]
 
 _READING = {

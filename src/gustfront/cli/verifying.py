@@ -6,10 +6,20 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.options import Device, Inputs, Scheduler, Zr, numbers, reads_files, text
+from gustfront.cli.options import (
+    Device,
+    Inputs,
+    Members,
+    Scheduler,
+    Seed,
+    Thresholds,
+    Zr,
+    numbers,
+    reads_files,
+    text,
+)
 
 Out = Annotated[Path, text("The folder for scores.csv and report.html.", "DIR", "--out", "-o")]
-Thresholds = Annotated[str | None, text("Event thresholds, such as 1,5,10.", "LIST")]
 Scales = Annotated[str | None, text("FSS neighbourhoods in pixels. By default 5,15.", "LIST")]
 Average = Annotated[str, text("pooled (the default), event, lead or sample.", "HOW", "--average")]
 Skip = Annotated[
@@ -51,6 +61,8 @@ def verify(
     scales: Scales = None,
     average: Average = "pooled",
     skip: Skip = None,
+    members: Members = 0,
+    seed: Seed = 0,
     zr: Zr = "200,1.6",
     device: Device = None,
     scheduler: Scheduler = None,
@@ -67,6 +79,8 @@ def verify(
         end=end,
         every=every,
         quantity=reading.get("quantity"),
+        members=members,
+        seed=seed,
         zr=numbers(zr, "--zr", "200,1.6"),
         device=device,
         average=average,

@@ -1,16 +1,36 @@
 """Making observations suit a model, or saying why they cannot."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import xarray as xr
 
+from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
+from gustfront.core.observations import quantity_of, source_of
 from gustfront.core.times import format_duration
 from gustfront.io.regrid import regrid
 from gustfront.models.protocol import Needs
 
 _RESOLUTION_TOLERANCE = 1.4
 """Pixels within this factor of a model's own are used as they are."""
+
+
+def companions_for(observations: xr.Dataset, needs: Needs, name: str) -> list[str]:
+    """The companions that a model is to be shown."""
+    if missing := [each for each in needs.inputs if not source_of(observations, each)]:
+        what = ", ".join("radar" if each == "reflectivity" else each for each in missing)
+        raise GustfrontError(
+            f"{name} needs {what} beside {quantity_of(observations).name}, and the input has "
+            "none; add those files, or use a model that does without"
+        )
+    return [each for each in (*needs.inputs, *needs.optional) if source_of(observations, each)]
+
+
+def blank_inputs(frames: Mapping[str, Sequence[Field]], needs: Needs) -> list[str]:
+    """The needed companions whose newest frame holds no observation."""
+    return [name for name in needs.inputs if np.isnan(frames[name][-1]).all()]
 
 
 def adapt(

@@ -40,7 +40,7 @@ from gustfront.core.windows import history_indices, read_window, spans
 from gustfront.io.atomic import PathLike
 from gustfront.io.forecast_files import check_forecast_output, open_forecast, write_forecast
 from gustfront.io.regrid import resample
-from gustfront.models.adapt import adapt
+from gustfront.models.adapt import adapt, blank_inputs, companions_for
 from gustfront.models.protocol import Model, Request
 from gustfront.models.registry import ModelLike, default_model, load_model
 
@@ -63,6 +63,7 @@ def forecast(
     thresholds: Sequence[float] | None = None,
     members: int = 0,
     seed: int = 0,
+    explain: bool = False,
     zr: tuple[float, float] = MARSHALL_PALMER,
     device: str | None = None,
     out: PathLike | None = None,
@@ -78,6 +79,7 @@ def forecast(
         bbox: West, south, east, north in degrees, or in x and y with no georeference.
         thresholds: Levels to give probabilities for, from models that can.
         members: Ensemble size, from models that can. `seed` makes them repeatable.
+        explain: Whether to add the parts that the forecast is made of, from models that can.
         zr: a and b of Z = a R^b.
         device: Where a network runs. By default CUDA or MPS if present.
         out: A .nc or .zarr path. The forecast streams there and is returned lazily.
@@ -91,11 +93,13 @@ def forecast(
     if members and not loaded.needs.probabilistic:
         raise GustfrontError(f"{loaded.name} is deterministic and gives no members")
     converted = _as_target(observations, loaded, quantity, zr)
-    stream = stream_forecast(converted, loaded, at, lead, step, bbox, thresholds, members, seed)
+    stream = stream_forecast(
+        converted, loaded, at, lead, step, bbox, thresholds, members, seed, explain
+    )
     # Only now, so that a mistake is reported by itself.
     if model is None:
         log.info("using the model %s", loaded.name)
-    if converted is not observations:
+    if converted is not observations and "zr" in converted.attrs:
         log.info("converting to %s by Z = %g R^%g", stream.quantity.name, *zr)
     if "conversions" in stream.attributes:
         log.warning("%s", stream.attributes["conversions"])
@@ -117,8 +121,10 @@ def stream_forecast(
     thresholds: Sequence[float] | None = None,
     members: int = 0,
     seed: int = 0,
+    explain: bool = False,
 ) -> ForecastStream:
     """`forecast` of checked observations of the right quantity, lead by lead and in silence."""
+    companions = companions_for(observations, model.needs, model.name)
     times, usual = times_of(observations), step_of(observations)
     last = _reference_index(times, at, usual)
     cadence = _cadence(times, last) or usual
@@ -139,11 +145,17 @@ def stream_forecast(
     indices = history_indices(times, last, own_step, model.needs.history)
     if not spans((times[last] - times[indices]) / own_step, model.needs.min_history):
         raise _too_little_history(model, times[last], len(indices))
-    window = read_window(observations, indices, own_step)
+    window = read_window(observations, indices, own_step, companions)
+    if blank := blank_inputs(window.others, model.needs):
+        raise GustfrontError(
+            f"{model.name} needs {', '.join(blank)}, and the input has none that is recent at "
+            f"{format_time(window.time)}; add later files, or give another --at"
+        )
 
-    request = Request(lead_times / own_step)
+    request = Request(lead_times / own_step, explain=explain)
     if model.needs.probabilistic:
-        request = Request(request.leads, window.quantity.pick_thresholds(thresholds), members, seed)
+        levels = window.quantity.pick_thresholds(thresholds)
+        request = Request(request.leads, levels, members, seed, explain)
     leads = model.predict(window, request)
     if window.grid != grid:
         leads = (answer.map(partial(_on_grid, window.grid, grid)) for answer in leads)

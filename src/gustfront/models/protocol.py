@@ -26,6 +26,10 @@ class Needs:
     resolution: float | None = None
     """Pixel size in metres."""
     probabilistic: bool = False
+    inputs: tuple[str, ...] = ()
+    """Companions that it cannot do without. They come in `Window.others`."""
+    optional: tuple[str, ...] = ()
+    """Companions that it uses if they are there."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Request:
     thresholds: tuple[float, ...] = ()
     members: int = 0
     seed: int = 0
+    explain: bool = False
+    """Whether to add, as `Lead.extras`, the parts that the forecast is made of."""
 
 
 @runtime_checkable

@@ -20,7 +20,6 @@ from gustfront.io.atomic import atomic_output
 from gustfront.models.learned import LearnedModel, pick_device
 from gustfront.models.scaling import Scaling
 from gustfront.models.specs import Architecture
-from gustfront.models.wrapper import Wrapped
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
@@ -41,6 +40,7 @@ class Manifest(BaseModel):
     validation_events: list[EventRecord]
     best_epoch: int = 0
     validation_csi: float | None = None
+    validation_rmse: float | None = None
     weights_sha256: str = ""
 
 
@@ -93,10 +93,14 @@ def load_run(folder: Path, device: str | None = None) -> Run:
         if hashlib.sha256(data).hexdigest() != manifest.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         architecture = Architecture(
-            **{key: manifest.recipe[key] for key in Architecture.model_fields}
+            **{
+                key: value
+                for key, value in manifest.recipe.items()
+                if key in Architecture.model_fields
+            }
         )
         with torch.random.fork_rng(devices=[]):  # building draws weights that are thrown away
-            module = Wrapped(architecture)
+            module = architecture.network.forecaster(architecture, manifest.scaling)
         module.load_state_dict(safetensors.torch.load(data))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:160]
@@ -105,8 +109,6 @@ def load_run(folder: Path, device: str | None = None) -> Run:
         folder.resolve().name,
         manifest.weights_sha256[:12],
         module.to(target).eval(),
-        architecture,
-        manifest.scaling,
         np.timedelta64(manifest.step_seconds, "s"),
         manifest.resolution_metres,
         folder,

@@ -1,14 +1,35 @@
 """Losses on the network's scale. A NaN target is an unobserved pixel, which counts for nothing."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Of prediction, target and event thresholds."""
 
+@dataclass(frozen=True)
+class Scale:
+    """How the network's values relate to physical ones: see `Scaling`."""
+
+    thresholds: Tensor
+    """Of the events, on the network's scale."""
+    mean: float = 0.0
+    std: float = 1.0
+    knee: float | None = None
+    as_wind: float = 1.0
+    """What multiplies physical values onto the range of wind speeds."""
+
+    def physical(self, scaled: Tensor) -> Tensor:
+        values = scaled * self.std + self.mean
+        return values if self.knee is None else values.sinh() * self.knee
+
+
+Loss = Callable[[Tensor, Tensor, Scale], Tensor]
+"""Of prediction and target."""
+
+_FULL_WIND = 35.0
 _SOFTNESS = 0.2
 """Width of the step that stands in for `>=`, in standard deviations of the training data."""
 _RARE = 0.002
@@ -16,7 +37,7 @@ _RARE = 0.002
 
 
 def _masked_mean(error: Callable[..., Tensor]) -> Loss:
-    def loss(prediction: Tensor, target: Tensor, thresholds: Tensor) -> Tensor:
+    def loss(prediction: Tensor, target: Tensor, scale: Scale) -> Tensor:
         observed = ~target.isnan()
         # Where it is unobserved the target agrees with the prediction: no error, no gradient.
         filled = torch.where(observed, target, prediction.detach())
@@ -25,11 +46,12 @@ def _masked_mean(error: Callable[..., Tensor]) -> Loss:
     return loss
 
 
-def soft_csi(prediction: Tensor, target: Tensor, thresholds: Tensor) -> Tensor:
+def soft_csi(prediction: Tensor, target: Tensor, scale: Scale) -> Tensor:
     """One minus a differentiable CSI, averaged over thresholds and samples.
 
     Pooling the batch instead would let widespread rain drown out scattered showers.
     """
+    thresholds = scale.thresholds
     # Neighbours say much the same, and every pixel at every threshold costs more than the network.
     prediction, target = (t[..., ::3, ::3].flatten(1)[:, None] for t in (prediction, target))
     forecast = torch.sigmoid((prediction - thresholds[:, None]) / _SOFTNESS) * ~target.isnan()
@@ -39,8 +61,28 @@ def soft_csi(prediction: Tensor, target: Tensor, thresholds: Tensor) -> Tensor:
     return 1 - (hits / (either + _RARE)).mean()
 
 
+def awh(prediction: Tensor, target: Tensor, scale: Scale) -> Tensor:
+    """The wind paper's adaptive, wind-speed-weighted Huber loss (its Eq. 17-19).
+
+    The weight is 10^((Y - 10 log10 16) / 8.05) within 0.4 to 10.8, for an observed Y in m/s. The
+    error is in units of 35 m/s, and turns from square to linear at its median over the batch,
+    kept within 0.05 to 0.2. Other quantities are stretched so that their highest threshold
+    stands where 17.2 m/s does.
+    """
+    observed = ~target.isnan()
+    if not observed.any():
+        return (prediction * 0).sum()
+    truth, guess = (scale.physical(each[observed]) * scale.as_wind for each in (target, prediction))
+    error = (truth - guess).abs() / _FULL_WIND
+    weight = (10 ** ((truth - 10 * math.log10(16)) / 8.05)).clamp(0.4, 10.8)
+    delta = error.detach().median().clamp(0.05, 0.2)
+    return (weight * torch.where(error < delta, error**2 / 2, delta * (error - delta / 2))).mean()
+
+
 LOSSES: dict[str, Loss] = {
     "mse": _masked_mean(F.mse_loss),
     "mae": _masked_mean(F.l1_loss),
+    "huber": _masked_mean(F.huber_loss),
     "soft_csi": soft_csi,
+    "awh": awh,
 }

@@ -9,14 +9,15 @@ import xarray as xr
 from gustfront.core.archive import ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.grid import Grid
-from gustfront.core.observations import convert, default_target, step_of, times_of
+from gustfront.core.observations import convert, default_target, source_of, step_of, times_of
 from gustfront.core.progress import track
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import get_quantity
 from gustfront.core.times import format_duration, parse_duration
+from gustfront.core.weather import COMPANIONS
 from gustfront.core.windows import complete_windows
-from gustfront.models.adapt import adapt
-from gustfront.models.learned import needs_of
+from gustfront.models.adapt import adapt, companions_for
+from gustfront.models.forecaster import needs_of
 from gustfront.models.scaling import Scaling
 from gustfront.training.recipes import Recipe
 from gustfront.training.sampling import Windows
@@ -55,8 +56,14 @@ def prepare(
     others = [] if validate is None else list(as_archive(validate))
     step = _common_step(recipe, events)
     quantity = get_quantity(recipe.quantity or default_target(events[0]))
+    companions = [
+        name
+        for name in COMPANIONS.get(quantity.name, ())
+        if all(source_of(event, name) for event in (*events, *others))
+    ]
     recipe = recipe.model_copy(
         update={
+            "network": recipe.network.suited_to(quantity, companions),
             "quantity": quantity.name,
             "step": format_duration(step),
             "thresholds": quantity.pick_thresholds(recipe.thresholds),
@@ -90,6 +97,7 @@ def prepare(
         fitted = []
         for part in side:
             observations = convert(part.observations, quantity.name)
+            companions_for(observations, needs, "the recipe")
             observations, lines = adapt(
                 observations, step_of(observations) or step, needs, "the run"
             )
@@ -105,7 +113,7 @@ def prepare(
         recipe,
         step,
         resolution,
-        Scaling.fit(sample, quantity),
+        recipe.network.fit_scaling(sample, quantity),
         training_windows,
         validation_windows,
         [part.record for part in training],

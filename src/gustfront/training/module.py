@@ -13,21 +13,17 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from gustfront.core.errors import GustfrontError, log
-from gustfront.models.learned import LearnedModel
 from gustfront.models.protocol import Request
-from gustfront.models.wrapper import Wrapped
-from gustfront.networks.losses import LOSSES
 from gustfront.training.data import TrainingData
 from gustfront.training.sampling import Samples, steps_per_epoch
-from gustfront.verification.contingency import count_events, mean_csi
+from gustfront.training.validation import no_sums, scores_of, sums_of
 
 _WARMUP_STEPS = 30
+_CALIBRATION_WINDOWS = 64
 
 
 class Training(LightningModule):
     """`history` has a row for each epoch. Row 0 is the untrained model, which can stay the best."""
-
-    thresholds: Tensor
 
     def __init__(self, data: TrainingData, started: float, budget: float | None) -> None:
         """`budget` is the seconds allowed since `started`, on the monotonic clock."""
@@ -35,19 +31,17 @@ class Training(LightningModule):
         self.data, self.recipe = data, data.recipe
         self.started, self.budget = started, budget
         self.on_progress: Callable[[float], None] = lambda share: None
-        self.wrapped = Wrapped(self.recipe)
+        self.thresholds = self.recipe.thresholds or ()
+        self.wrapped = self.recipe.network.forecaster(self.recipe, data.scaling)
+        windows = data.training
+        self.wrapped.calibrate(map(windows.history, windows.spread(_CALIBRATION_WINDOWS)))
         # A running mean of the weights is what gets validated and saved. The weights themselves
         # swing from step to step, and early stopping would pick a lucky swing.
         self.averaged = copy.deepcopy(self.wrapped).requires_grad_(False)
-        self.model = LearnedModel(
-            "training", "", self.averaged, self.recipe, data.scaling, data.step, data.resolution
-        )
-        scaled = data.scaling.apply(np.array(self.recipe.thresholds, np.float32))
-        self.register_buffer("thresholds", torch.from_numpy(scaled), persistent=False)
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
         self._losses: list[dict[str, float]] = []
-        self._counts = np.zeros((len(scaled), 3), np.int64)
+        self._sums = no_sums(self.thresholds)
         self._validation_started = self._validation_seconds = 0.0
 
     @property
@@ -56,7 +50,9 @@ class Training(LightningModule):
 
     @property
     def best_epoch(self) -> int:
-        return int(np.nanargmax([row["validation_csi"] for row in self.history]))
+        monitor = self.recipe.monitor
+        scores = [row[f"validation_{monitor}"] for row in self.history]
+        return int(np.nanargmax(scores) if monitor == "csi" else np.nanargmin(scores))
 
     @property
     def finished(self) -> bool:
@@ -85,7 +81,7 @@ class Training(LightningModule):
         )
 
     def train_dataloader(self) -> DataLoader[Any]:
-        samples = Samples(self.data.training, self.recipe, self.data.scaling, len(self.history))
+        samples = Samples(self.data.training, self.recipe, self.wrapped, len(self.history))
         return DataLoader(samples, self.recipe.batch_size)
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -98,12 +94,8 @@ class Training(LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.learning_rate * warmup * cosine
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor | None:
-        x, target = batch
-        prediction = self.wrapped(x)
-        terms = {
-            name: LOSSES[name](prediction, target, self.thresholds) for name in self.recipe.loss
-        }
+    def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor | None:
+        terms = self.wrapped.losses(batch, self.recipe.loss.keys(), self.thresholds)
         loss = torch.stack([self.recipe.loss[name] * term for name, term in terms.items()]).sum()
         if not loss.isfinite():
             log.warning("the loss is not finite: stopping with the best weights so far")
@@ -123,21 +115,23 @@ class Training(LightningModule):
             self.trainer.should_stop = True
 
     def on_validation_epoch_start(self) -> None:
-        self._counts[:] = 0
+        self._sums[:] = 0
         self._validation_started = time.monotonic()
 
     def validation_step(self, index: int, batch_idx: int) -> None:
         # Through the model, on whole grids: what is validated is what will be served.
         windows = self.data.validation
-        request = Request(np.arange(1.0, self.recipe.leads + 1))
-        answers = self.model.predict(windows.history(index), request)
+        request = Request(np.arange(1.0, self.recipe.leads + 1), self.thresholds)
+        answers = self.averaged.predict(windows.history(index), request)
         for answer, observed in zip(answers, windows.future(index), strict=True):
-            self._counts += count_events(answer.field, observed, self.recipe.thresholds or ())
+            self._sums += sums_of(answer, observed, self.thresholds)
 
     def on_validation_epoch_end(self) -> None:
         self._validation_seconds = time.monotonic() - self._validation_started
-        score = float(mean_csi(self._counts))
-        if math.isnan(score):
+        scores, monitor = scores_of(self._sums), self.recipe.monitor
+        if monitor not in scores:
+            raise GustfrontError(f"{self.recipe.network.name} gives no probabilities to monitor")
+        if math.isnan(scores[monitor]) and not self.history:
             raise GustfrontError(
                 f"the validation frames reach none of the thresholds {self.recipe.thresholds}; "
                 "validate on other events, or --set thresholds= lower"
@@ -153,13 +147,13 @@ class Training(LightningModule):
                 "step": self.global_step,
                 "seconds": round(self.elapsed, 1),
                 **losses,
-                "validation_csi": score,
+                **{f"validation_{name}": score for name, score in scores.items()},
             }
         )
         if self.best_epoch == epoch:
             self.best_weights = {k: v.cpu().clone() for k, v in self.averaged.state_dict().items()}
         state = f"loss {losses['loss']:.4f}" if epoch else "untrained"
-        log.info("epoch %d: %s, validation CSI %.4f", epoch, state, score)
+        log.info("epoch %d: %s, validation %s %.4f", epoch, state, monitor.upper(), scores[monitor])
         if epoch and self.finished:
             self.trainer.should_stop = True
 

@@ -1,17 +1,16 @@
 """Recipes: every choice that goes into a training run, validated before any work starts."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import (
-    BaseModel,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 
@@ -19,10 +18,9 @@ from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.quantities import get_quantity
 from gustfront.core.times import format_duration, parse_duration
 from gustfront.io.atomic import PathLike
-from gustfront.models.specs import Architecture
-from gustfront.networks.losses import LOSSES
+from gustfront.io.settings import explain, read_toml
+from gustfront.models.specs import Architecture, NetworkSpec
 
-MAX_SETTINGS_BYTES = 16 * 2**20
 Overrides = Mapping[str, Any] | Sequence[str]
 
 
@@ -44,6 +42,7 @@ class Recipe(Architecture):
     crop: int | None = Field(None, ge=8)
     flips: bool = False
     intensity_range: float = Field(1.0, ge=1, le=10)
+    monitor: Literal["csi", "rmse", "brier"] = "csi"
     split_by: Literal["auto", "event", "time"] = "auto"
     validation_fraction: float = Field(0.15, gt=0, lt=1)
     validation_windows: PositiveInt | None = None
@@ -62,9 +61,10 @@ class Recipe(Architecture):
 
     @field_validator("loss")
     @classmethod
-    def _known_losses(cls, weights: dict[str, float]) -> dict[str, float]:
-        for name in weights.keys() - LOSSES.keys():
-            raise ValueError(f"unknown term {name!r}; {suggest(name, LOSSES)}")
+    def _known_losses(cls, weights: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        known = info.data["network"].loss_terms if "network" in info.data else weights
+        for name in weights.keys() - set(known):
+            raise ValueError(f"unknown term {name!r}; {suggest(name, known)}")
         if not any(weights.values()):
             raise ValueError("every term has weight 0")
         return {name: weight for name, weight in weights.items() if weight}
@@ -114,18 +114,7 @@ def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
-        raise GustfrontError(_explain(error)) from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_SETTINGS_BYTES:
-            raise GustfrontError(f"{path} is past the limit of 16 MB for a settings file")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise GustfrontError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise GustfrontError(f"{path} is not TOML in UTF-8: {error}") from None
+        raise GustfrontError(_explain(error, settings)) from None
 
 
 def _shipped(name: str) -> dict[str, Any]:
@@ -140,7 +129,10 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     for spelled, value in changes.items():
         key = spelled.lower().replace("-", "_")
         if isinstance(value, Mapping):
-            value = _merge(merged[key] if isinstance(merged.get(key), Mapping) else {}, value)
+            below = merged[key] if isinstance(merged.get(key), Mapping) else {}
+            value = _merge(below, value)
+            if key == "network" and value.get("name") != below.get("name"):
+                value = _merge({}, changes[spelled])  # another network has other settings
         merged[key] = value.lower() if isinstance(value, str) else value
     return merged
 
@@ -151,25 +143,23 @@ def _parse_override(text: str) -> tuple[str, Any]:
         raise GustfrontError(f"the override {text!r} is not key=value")
     if value in ("none", "null") and key != "wrapper":
         return key, None
-    if "," in value or value.startswith("[") or key == "thresholds":
-        return key, [item.strip() for item in value.strip("[]()").split(",")]
+    if "," in value or value.startswith("[") or key in ("thresholds", "network.inputs"):
+        return key, [item.strip() for item in value.strip("[]()").split(",") if item.strip()]
     return key, value.strip("\"'")  # the recipe knows each key's type
 
 
-def _keys(model: type[BaseModel], prefix: str = "") -> list[str]:
-    keys = []
-    for name, field in model.model_fields.items():
-        kind = field.annotation
-        nested = isinstance(kind, type) and issubclass(kind, BaseModel)
-        keys += _keys(kind, f"{prefix}{name}.") if nested else [prefix + name]  # type: ignore[arg-type]
-    return keys
-
-
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, settings: Mapping[str, Any]) -> str:
+    union = get_args(NetworkSpec)[0]
+    specs = {spec.model_fields["name"].default: spec for spec in get_args(union) or [union]}
     first = error.errors()[0]
-    key = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
-    if first["type"] == "extra_forbidden":
-        return f"unknown recipe key {key!r}; {suggest(key, _keys(Recipe))}"
-    cause = first["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(first["input"], dict) else f" = {first['input']!r}"
-    return f"recipe {key or 'settings'}{given}: {cause[0].lower()}{cause[1:]}"
+    if first["type"].startswith("union_tag"):
+        name = str(first["input"].get("name"))
+        return f"unknown network {name!r}; {suggest(name, specs)}"
+    place = first["loc"]
+    if place[:1] == ("network",):
+        place = place[:1] + place[2:]  # pydantic puts the network's name second
+    own = (
+        specs.get(settings["network"].get("name")) if place[1:] and place[0] == "network" else None
+    )
+    known = [*Recipe.model_fields, *(f"network.{key}" for key in (own.model_fields if own else ()))]
+    return explain({**first, "loc": place}, "recipe", known)

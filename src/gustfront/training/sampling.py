@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,8 +15,7 @@ from gustfront.core.grid import Grid
 from gustfront.core.observations import quantity_of, times_of
 from gustfront.core.windows import Window, read_frame
 from gustfront.models.classical import motion_of
-from gustfront.models.scaling import Scaling
-from gustfront.models.wrapper import align, network_input
+from gustfront.models.forecaster import Example, Forecaster
 from gustfront.motion import Motion
 from gustfront.motion.advection import Region
 from gustfront.training.recipes import Recipe
@@ -40,8 +40,10 @@ class Windows:
         self._times = [times_of(observations) for observations in self.events]
         self._index = [(e, frames) for e, (_, windows) in enumerate(events) for frames in windows]
         self._history, self._step = recipe.history, step
+        self._inputs = recipe.network.inputs or ()
         frames_held = _CACHE_BYTES // (4 * max(math.prod(grid.shape) for grid in self.grids))
-        self._frame = lru_cache(max(frames_held, recipe.history + recipe.leads))(self._read)
+        in_window = recipe.history * (1 + len(self._inputs)) + recipe.leads
+        self._frame = lru_cache(max(frames_held, in_window))(self._read)
         self.motion = lru_cache(max(frames_held, 1))(self._motion)
 
     def __len__(self) -> int:
@@ -52,7 +54,8 @@ class Windows:
         past = frames[: self._history]
         decoded = [self._frame(event, int(frame)) for frame in past]
         times = self._times[event][past]
-        return Window.of(self.quantity, decoded, times, self._step, self.grids[event])
+        others = {name: [self._frame(event, int(i), name) for i in past] for name in self._inputs}
+        return Window.of(self.quantity, decoded, times, self._step, self.grids[event], others)
 
     def last_frame(self, index: int) -> Field:
         event, frames = self._index[index]
@@ -67,21 +70,23 @@ class Windows:
         count = min(count or len(self), len(self))
         return [int((i + 0.5) * len(self) / count) for i in range(count)]
 
-    def _read(self, event: int, frame: int) -> Field:
-        return read_frame(self.events[event], frame)
+    def _read(self, event: int, frame: int, name: str | None = None) -> Field:
+        return read_frame(self.events[event], frame, name)
 
     def _motion(self, index: int) -> Motion:
         return motion_of(self.history(index))
 
 
-class Samples(Dataset[tuple[Field, Field]]):
-    """One epoch of `(history, 2, y, x)` inputs and `(leads, y, x)` targets, NaN if unobserved.
+class Samples(Dataset[tuple[NDArray[Any], ...]]):
+    """One epoch of what a forecaster makes of random crops of random windows.
 
     A sample depends only on the seed, the epoch and its index, so a resumed run sees the same.
     """
 
-    def __init__(self, windows: Windows, recipe: Recipe, scaling: Scaling, epoch: int) -> None:
-        self.windows, self.recipe, self.scaling, self.epoch = windows, recipe, scaling, epoch
+    def __init__(
+        self, windows: Windows, recipe: Recipe, forecaster: Forecaster, epoch: int
+    ) -> None:
+        self.windows, self.recipe, self.forecaster, self.epoch = windows, recipe, forecaster, epoch
         rng = np.random.default_rng([recipe.seed, epoch])
         count = steps_per_epoch(recipe, windows) * recipe.batch_size
         passes = [rng.permutation(len(windows)) for _ in range(-(-count // len(windows)))]
@@ -92,27 +97,19 @@ class Samples(Dataset[tuple[Field, Field]]):
     def __len__(self) -> int:
         return len(self.order)
 
-    def __getitem__(self, index: int) -> tuple[Field, Field]:
+    def __getitem__(self, index: int) -> tuple[NDArray[Any], ...]:
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index + 1])
         chosen = int(self.order[index])
         window, future = self.windows.history(chosen), self.windows.future(chosen)
-        motion = self.windows.motion(chosen) if self.recipe.wrapper == "moving" else None
-        region = self._pick_region(window, rng)
-        ages = window.ages[::-1]
-        past = align(window.frames[::-1], -ages, motion, region)
-        # Nearest, since interpolation would wear down the peaks that are to be learned.
-        y = align(future, range(1, len(future) + 1), motion, region, nearest=True)
-        if window.quantity.nothing == 0:  # decibels do not scale by a factor
-            factor = np.float32(self.recipe.intensity_range ** rng.uniform(-1, 1))
-            past, y = past * factor, y * factor
-        x, y = network_input(past, ages, self.recipe.history, self.scaling), self.scaling.apply(y)
-        y[:, np.isnan(past[0])] = np.nan  # no forecast is made there
-        if self.recipe.flips:
-            axes = tuple(axis for axis in (-1, -2) if rng.random() < 0.5)
-            x, y = np.flip(x, axes), np.flip(y, axes)
-            if self.shape[0] == self.shape[1] and rng.random() < 0.5:
-                x, y = x.swapaxes(-1, -2), y.swapaxes(-1, -2)
-        return np.ascontiguousarray(x), np.ascontiguousarray(y)
+        example = Example(
+            window,
+            future,
+            self._pick_region(window, rng),
+            partial(self.windows.motion, chosen),
+            self.recipe.flips,
+            self.recipe.intensity_range,
+        )
+        return self.forecaster.sample(example, rng)
 
     def _pick_region(self, window: Window, rng: np.random.Generator) -> Region:
         last = window.frames[-1]

@@ -15,7 +15,8 @@ from gustfront.core.provenance import EventRecord, record_event
 from gustfront.core.times import Times, format_time, parse_period
 from gustfront.core.windows import complete_windows
 from gustfront.io.atomic import PathLike
-from gustfront.training.recipes import Recipe, read_toml
+from gustfront.io.settings import read_toml
+from gustfront.training.recipes import Recipe
 
 SplitLike = PathLike | Mapping[str, Sequence[str]]
 _SIDES = ("train", "validate", "test")

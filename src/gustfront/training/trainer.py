@@ -72,7 +72,9 @@ def train(
         best = module.best_epoch
         if best == 0:
             log.warning("no epoch beat the untrained model on validation, so the run keeps that")
-        manifest.best_epoch, manifest.validation_csi = best, module.history[best]["validation_csi"]
+        manifest.best_epoch = best
+        manifest.validation_csi = module.history[best]["validation_csi"]
+        manifest.validation_rmse = module.history[best]["validation_rmse"]
         _write_history(module, folder)
         save_run(folder, manifest, module.best_weights)
         for name in (CHECKPOINT, PLAN):
@@ -91,7 +93,7 @@ def _check_folder(folder: Path) -> None:
 def _manifest(data: TrainingData) -> Manifest:
     return Manifest(
         recipe=data.recipe.model_dump(mode="json"),
-        variables=[data.scaling.quantity],
+        variables=[data.scaling.quantity, *(data.recipe.network.inputs or ())],
         step_seconds=int(data.step / np.timedelta64(1, "s")),
         resolution_metres=data.resolution,
         scaling=data.scaling,
@@ -170,7 +172,7 @@ def _write_history(module: Training, folder: Path) -> None:
     with atomic_output(folder / "history.csv") as scratch:
         history.to_csv(scratch, index=False)
     with atomic_output(folder / "loss.png") as scratch:
-        plot_loss_curve(history, module.best_epoch).savefig(scratch)
+        plot_loss_curve(history, module.best_epoch, module.recipe.monitor).savefig(scratch)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ import xarray as xr
 from gustfront.core.archive import ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
-from gustfront.core.observations import convert, default_target, step_of, times_of
+from gustfront.core.observations import convert, default_target, source_of, step_of, times_of
 from gustfront.core.provenance import EventRecord, seen_before
 from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
 from gustfront.core.times import (
@@ -23,7 +23,8 @@ from gustfront.core.times import (
     parse_duration,
     parse_period,
 )
-from gustfront.models.adapt import adapt
+from gustfront.core.windows import read_frame
+from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.classical import Persistence
 from gustfront.models.forecasting import full_history_start, lead_times_of, stream_forecast
 from gustfront.models.protocol import Model
@@ -91,7 +92,7 @@ def verify(
     lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
     sources = [partial(run_model, model, members, seed) for model in loaded.values()]
     records = [record for model in loaded.values() for record in getattr(model, "seen", ())]
-    planned, seen = [], 0
+    planned, seen, unsupplied = [], 0, 0
     notes: dict[str, None] = {}
     for event, own in events:
         cases = _cases(event, own, list(loaded.values()), sources, lead_times, period)
@@ -102,10 +103,18 @@ def verify(
             )
         unseen = _unseen(event, own, cases, lead_times[-1], records)
         seen += len(cases) - len(unseen)
-        if unseen:
-            planned.append(
-                Planned(event.attrs["id"], observations, own, _thinned(unseen, spacing, own))
-            )
+        spaced = _thinned(unseen, spacing, own)
+        supplied = _supplied(observations, spaced, loaded)
+        unsupplied += len(spaced) - len(supplied)
+        if supplied:
+            planned.append(Planned(event.attrs["id"], observations, own, supplied))
+    if unsupplied:
+        needed = ", ".join(dict.fromkeys(n for m in loaded.values() for n in m.needs.inputs))
+        if not planned:
+            for name, model in loaded.items():
+                companions_for(events[0][0], model.needs, name)
+            raise GustfrontError(f"no case to verify: none has all of {needed}; add those files")
+        notes[f"Left out {unsupplied} cases that lack some of {needed}."] = None
     runs = " or ".join(name for name, model in loaded.items() if getattr(model, "seen", ()))
     if not planned:
         within = "" if start is None and end is None else " in the period"
@@ -218,6 +227,19 @@ def _unseen(
         case
         for case, stop in zip(cases, stops, strict=True)
         if not seen[case.first_frame - first : stop - first].any()
+    ]
+
+
+def _supplied(event: xr.Dataset, cases: list[Case], models: Mapping[str, Model]) -> list[Case]:
+    """The cases at whose start every model has the companions that it needs."""
+    needed = {name for model in models.values() for name in model.needs.inputs}
+    if not all(source_of(event, name) for name in needed):
+        return []
+    starts = np.searchsorted(times_of(event), np.array([c.time for c in cases], "datetime64[s]"))
+    return [
+        case
+        for case, start in zip(cases, starts, strict=True)
+        if not any(np.isnan(read_frame(event, start, name)).all() for name in needed)
     ]
 
 
