@@ -52,14 +52,21 @@ class SourceStream(nn.Module):
 class TransportStream(nn.Module):
     """The change as dust moves: it chooses, pixel by pixel, among the frames carried downwind."""
 
-    def __init__(self, hidden: int, width: int, frames: int) -> None:
+    def __init__(self, hidden: int, width: int, frames: int, windy: bool) -> None:
         super().__init__()
         self.steering = Readout(hidden, 2)
         self.head = head(width, width, frames + 2)
+        self.gain_and_veer = nn.Parameter(torch.zeros(2)) if windy else None
         self.log_fading = nn.Parameter(torch.tensor(0.5))
 
+    def aloft(self, east: Tensor, north: Tensor) -> tuple[Tensor, Tensor]:
+        """Dust rides higher than the wind that is given, where it is faster and has turned."""
+        assert self.gain_and_veer is not None
+        gain, veer = self.gain_and_veer
+        return (1 + gain) * east + veer * north, (1 + gain) * north - veer * east
+
     def steer(self, context: Tensor, like: Tensor) -> Tensor:
-        """Pixels per step to add to the wind's: dust rides higher than the wind that is given."""
+        """Pixels per step to add to the wind's. With no wind, it is all the motion there is."""
         return enlarge(self.steering(context), like)
 
     def blend(self, moved: Tensor, share: Tensor, latest: Tensor, liking: Tensor | float) -> Tensor:

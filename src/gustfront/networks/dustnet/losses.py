@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from gustfront.networks.dustnet.layers import KNEE, shrink
 from gustfront.networks.dustnet.network import DustNet, Step
-from gustfront.networks.losses import soft_csi
+from gustfront.networks.losses import Scale, soft_csi
 
 WEIGHTS = {
     "reconstruction": 1.0,
@@ -48,7 +48,7 @@ def dust_losses(
         "reconstruction": _mean(error**2, weight),
         # The compressed scale shrinks errors in thick dust by just this factor.
         "high_value": _mean(error**2 * ((truth + aod.detach()) / (2 * KNEE)) ** 2, weight),
-        "events": soft_csi(aod, target, thresholds),
+        "events": soft_csi(aod, target, Scale(thresholds)),
         "gradient": _roughness(error, weight, 1),
         "persistence_floor": F.relu(behind).mean(),
         "stripes": _roughness(scaled, weight * doubt, 2),

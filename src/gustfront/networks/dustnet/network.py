@@ -120,7 +120,7 @@ class DustNet(nn.Module):
         self.background = heads.Background(hidden)
         self.memory = heads.Memory(width)
         self.source = heads.SourceStream(width) if source else None
-        self.transport = heads.TransportStream(hidden, width, frames_in) if transport else None
+        self.transport = heads.TransportStream(hidden, width, frames_in, physics) if transport else None
         self.blend = heads.PersistenceBlend(width)
         kinds: dict[Kind, bool] = {
             "tail": tail_refiner,
@@ -142,7 +142,8 @@ class DustNet(nn.Module):
         Args:
             aod: `(batch, time, y, x)`, row 0 north.
             valid: Like `aod`, and 0 where it is to be ignored. NaN is always ignored.
-            weather: `(batch, time, field, y, x)`. Its last frame holds through the forecast.
+            weather: `(batch, time, field, y, x)`. Its last frame holds through the forecast,
+                and NaN stands for the mean in training.
             land: `(batch, y, x)` classes: 0 barren (the default), 1 grass and shrub, 2 crops,
                 3 forest and towns, 4 water and ice.
             metric: `(batch, 2, 2, y, x)`, or what broadcasts to it: the columns and rows in a
@@ -167,22 +168,20 @@ class DustNet(nn.Module):
         aod, valid = torch.where(known, aod, 0), known.to(aod.dtype)
         land = torch.zeros_like(aod[:, 0]) if land is None else land
         cells = self._encode(aod, valid)
-        physics, wind, held, ambient = (
-            None,
-            torch.zeros_like(aod[:, :1]).repeat(1, 2, 1, 1),
-            None,
-            [],
-        )
+        physics, held, ambient = None, None, []
+        wind = torch.zeros_like(aod[:, :1])
         if weather is not None and self.weather is not None:
+            weather = torch.where(weather.isnan(), self.weather_mean[:, None, None], weather)
             coarse = shrink(weather.flatten(0, 1)).unflatten(0, weather.shape[:2]).movedim(2, -1)
             coarse = ((coarse - self.weather_mean) / self.weather_std).clamp(-6, 6)
             tokens = self.weather(coarse)
             cells, held, ambient = cells + tokens, tokens[:, -1:], [coarse[:, -1].movedim(-1, 1)]
+            fields = dict(zip(self.fields, weather.unbind(2), strict=True))
             if self.physics is not None:
-                fields = dict(zip(self.fields, weather.unbind(2), strict=True))
                 physics = self.physics(fields, land, self.seconds)
+            if self.physics is not None and self.transport is not None:
                 level = "100" if "u100" in fields else "10"
-                east, north = (fields[axis + level][:, -1:] for axis in "uv")
+                east, north = self.transport.aloft(*(fields[uv + level][:, -1:] for uv in "uv"))
                 metric = cell_metric(*_PAPER_CELL).to(aod) if metric is None else metric
                 wind = displacement(east, north, metric, self.seconds)
         for lead in range(self.frames_out):
