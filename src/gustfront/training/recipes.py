@@ -158,8 +158,7 @@ def _explain(error: ValidationError, settings: Mapping[str, Any]) -> str:
     place = first["loc"]
     if place[:1] == ("network",):
         place = place[:1] + place[2:]  # pydantic puts the network's name second
-    own = (
-        specs.get(settings["network"].get("name")) if place[1:] and place[0] == "network" else None
-    )
+    network = settings.get("network")
+    own = specs.get(str(network.get("name"))) if isinstance(network, Mapping) else None
     known = [*Recipe.model_fields, *(f"network.{key}" for key in (own.model_fields if own else ()))]
     return explain({**first, "loc": place}, "recipe", known)
