@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gustfront.display.report import report
     from gustfront.io.any_forecast import as_forecast
     from gustfront.io.forecast_files import open_forecast
-    from gustfront.io.opening import open, open_archive
+    from gustfront.io.opening import open, open_archive, open_stations
     from gustfront.io.store import ingest
     from gustfront.io.summary import info
     from gustfront.models.forecasting import forecast
@@ -35,6 +35,7 @@ _HOMES = {
     "open": "io.opening",
     "open_archive": "io.opening",
     "open_forecast": "io.forecast_files",
+    "open_stations": "io.opening",
     "plot": "display.maps",
     "report": "display.report",
     "score": "verification.scoring",
@@ -55,6 +56,7 @@ __all__ = [
     "open",
     "open_archive",
     "open_forecast",
+    "open_stations",
     "plot",
     "report",
     "score",

@@ -29,14 +29,20 @@ Seed = Annotated[int, typer.Option(min=0, help="Makes the members repeatable.")]
 Device = Annotated[str | None, text("cpu, cuda or mps. By default, the best present.", "NAME")]
 
 _READING = {
-    "variable": ("NAME", "Which variable of a file that holds several."),
+    "variable": ("NAME", "Which variable of a file that holds several; for NPY, all in order."),
     "quantity": ("NAME", "rain_rate, reflectivity, vil, wind_speed, wind_gust or aod."),
-    "unit": ("UNIT", "The unit of the stored values, such as mm/h, mm or dBZ."),
+    "unit": ("UNIT", "The unit of the stored values, such as mm/h, dBZ or knots."),
     "period": ("DURATION", "The period that stored rain totals cover."),
     "first_time": ("TIME", "The time of the first frame, for files that state none."),
-    "interval": ("DURATION", "The time between frames, for files that state none."),
+    "interval": ("DURATION", "The time between frames, for stations and files that state none."),
     "time_format": ("PATTERN", "Read times from file names, such as radar_%d%m%y_%H%M."),
     "crs": ("CRS", "The coordinate system of files that name none, such as EPSG:3067."),
+    "scale": ("LIST", "What multiplies each variable of NPY files, such as 70,35."),
+    "pixel_size": ("SIZE", "Of NPY files, or of the grid made for stations, such as 2km."),
+    "columns": ("ROLE=HEADER,...", "Name station, time, date, speed, gust, u, v, lat or lon."),
+    "timezone": ("ZONE", "Of a station table's times, such as UTC or Europe/Zurich."),
+    "date_order": ("ORDER", "dmy or mdy, where a station table leaves it open."),
+    "radius": ("SIZE", "How far a station's reading reaches. By default 15km."),
 }
 
 

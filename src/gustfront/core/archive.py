@@ -12,6 +12,7 @@ import xarray as xr
 from gustfront.core.cf import NOMINAL_TIME
 from gustfront.core.frames import Frame
 from gustfront.core.observations import assemble, checked, in_time_order, times_of
+from gustfront.core.readings import STATION
 from gustfront.core.times import MAX_GAP, Times, format_time, infer_step, split_at_gaps
 
 _Event = tuple[str, Callable[[], xr.Dataset]]
@@ -59,7 +60,7 @@ def as_archive(data: ArchiveLike, max_gap: int = MAX_GAP) -> Archive:
     events = []
     for observations in map(checked, data if isinstance(data, list | tuple) else [data]):  # type: ignore[arg-type]
         times = times_of(observations)
-        runs = _runs(times, max_gap)
+        runs = _runs(times, max_gap, one_step=STATION in observations.dims)
         for run in runs:
             name = _name(observations.attrs.get("id"), times[run[0]], len(runs))
             events.append((name, partial(observations.isel, time=run)))
@@ -77,7 +78,7 @@ def archive_of_frames(
         ordered = in_time_order(sequence)
         times = np.array([frame.time for frame in ordered])
         per_source = Counter(frame.source for frame in ordered)
-        for run in _runs(times, max_gap):
+        for run in _runs(times, max_gap, one_step=bool(ordered[0].event or ordered[0].readings)):
             members = [ordered[index] for index in run]
             source = members[0].source
             whole_file = len(members) > 1 and all(frame.source == source for frame in members)
@@ -106,13 +107,15 @@ def _sequences(frames: Sequence[Frame]) -> Iterator[list[Frame]]:
         yield from sequences
 
 
-def _runs(times: Times, max_gap: int) -> list[np.ndarray]:
+def _runs(times: Times, max_gap: int, one_step: bool = False) -> list[np.ndarray]:
     """Indices of each event. Frames left alone at the usual step may form a slower event."""
     indices = np.arange(len(times))
     step = infer_step(times)
     if step is None:
         return [indices]
     runs = [indices[run] for run in split_at_gaps(times, step, max_gap)]
+    if one_step:
+        return runs
     events: list[np.ndarray] = []
     alone: list[int] = []
     for run in [*runs, indices[:0]]:

@@ -1,6 +1,6 @@
 """Frames: what every reader gives, before they are put in order as observations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -21,7 +21,7 @@ class ReadOptions:
     """What the user knows and the files do not say."""
 
     variable: str | None = None
-    """Which variable of a file that holds several."""
+    """Which variable of a file that holds several; for NPY files, all of them in order."""
     quantity: str | None = None
     """Which quantity to read, or which an unlabelled file holds."""
     unit: str | None = None
@@ -31,11 +31,23 @@ class ReadOptions:
     first_time: TimeLike | None = None
     """The time of the first frame, in the order of file names. It overrides the files'."""
     interval: DurationLike | None = None
-    """The time between frames, with `first_time`."""
+    """The time between frames that state none, or that are made from stations."""
     time_format: str | None = None
     """A `strptime` pattern for the file's name less its suffixes, such as "radar_%d%m%y_%H%M"."""
     crs: str | None = None
     """The coordinate system of a file that has x and y but names none."""
+    scale: str | float | None = None
+    """What multiplies each variable of an NPY file into its unit."""
+    pixel_size: str | float | None = None
+    """Of NPY files, and of the grid that is made for stations."""
+    columns: str | Mapping[str, str] | None = None
+    """Headers of a station table, by role."""
+    timezone: str | None = None
+    """Of a station table's times. It overrides a header's, but not a time's own offset."""
+    date_order: str | None = None
+    """"dmy" or "mdy"."""
+    radius: str | float | None = None
+    """How far a station's reading reaches."""
 
     def factor(self, quantity: Quantity, unit: str | None, period: np.timedelta64 | None) -> float:
         """What multiplies a file's values into the quantity's unit."""

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,6 +69,15 @@ def to_lonlat(crs: str) -> pyproj.Transformer:
     system = crs_from(crs)
     earth = system.source_crs if system.is_derived else system.geodetic_crs
     return pyproj.Transformer.from_crs(system, earth, always_xy=True)
+
+
+def parse_length(value: str | float, what: str) -> float:
+    """Metres, from "15km", "500 m" or a number of metres."""
+    found = re.fullmatch(r"(\d*\.?\d+)\s*(km|m)?", str(value).strip().lower())
+    # Typed without a unit, it could as well be kilometres.
+    if found is None or float(found[1]) == 0 or (isinstance(value, str) and not found[2]):
+        raise GustfrontError(f"{what} {value!r} is not a length; write it like 15km or 500m")
+    return float(found[1]) * (1000 if found[2] == "km" else 1)
 
 
 @dataclass(frozen=True)

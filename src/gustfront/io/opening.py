@@ -1,6 +1,8 @@
 """`open` and `open_archive`: files of any format in, lazy observations out."""
 
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,16 @@ from gustfront.core.observations import convert, space_evenly
 from gustfront.core.progress import track
 from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import MAX_GAP
+from gustfront.core.weather import COMPANIONS
 from gustfront.io.joining import join, join_events
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
-from gustfront.io.readers import scan
+from gustfront.io.readers import jiangsu, scan
+from gustfront.io.stations.columns import unit_in
+from gustfront.io.stations.gridding import station_frames
+from gustfront.io.stations.reading import Table, load_table, read_stations
+from gustfront.io.tables import is_table
 
-_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, MRMS GRIB2 or GeoTIFF"
+_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, MRMS GRIB2, GeoTIFF, NPY or a station table"
 
 
 def open(
@@ -27,8 +34,8 @@ def open(
     """Observations from files, folders, globs or Zarr stores, on one grid.
 
     Formats are found from content, and frames are decoded only when they are used. `options`
-    supply what the files leave out: `variable`, `quantity`, `unit`, `period`, `first_time`,
-    `interval`, `time_format` and `crs`. Asking for a `quantity` converts between reflectivity
+    supply what the files leave out: see `ReadOptions`. Radar is joined to wind, and weather to AOD.
+    Asking for a `quantity` converts between reflectivity
     and rain rate, by Z = a R^b with `zr`.
     """
     return open_with_frames(inputs, zr=zr, **options)[0]
@@ -39,6 +46,10 @@ def open_with_frames(
 ) -> tuple[xr.Dataset, list[Frame]]:
     """`open`, and the frames behind it, which say what file each time came from."""
     frames = scan_inputs(inputs, **options)
+    if len(events := {frame.event for frame in frames} - {None}) > 1:
+        raise GustfrontError(
+            f"the input holds {len(events)} separate events; give one, or use open_archive"
+        )
     observations, quantity = join(frames), options.get("quantity")
     return (convert(observations, quantity, zr) if quantity else observations), frames
 
@@ -53,31 +64,81 @@ def open_archive(inputs: Inputs, *, max_gap: int = MAX_GAP, **options: Any) -> A
     return join_events(scan_inputs(inputs, **options), max_gap)
 
 
-def scan_inputs(inputs: Inputs, **given: Any) -> list[Frame]:
-    """Every frame of the inputs, with a time, from headers alone."""
+def open_stations(inputs: Inputs, **options: Any) -> xr.Dataset:
+    """Wind readings by `(time, station)`, in m/s and UTC, with each station's `lon` and `lat`.
+
+    Readings that fail a check are NaN, and the variable `fault` says why. `options` are `quantity`,
+    `unit`, `timezone`, `date_order` and `columns`.
+    """
+    given, files = _read_options(options), find_files(inputs)
+    tables = [load_table(path, given) for path, named in files.items() if named]
+    for path in (path for path, named in files.items() if not named and is_table(path)):
+        with suppress(NotObservations):
+            tables.append(load_table(path, given))
+    if not tables:
+        raise GustfrontError(f"{inputs}: no station tables")
+    return read_stations(tables, given)
+
+
+def _read_options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     for name in given.keys() - known:
         raise GustfrontError(f"unknown option {name!r}; {suggest(name, known)}")
-    options = ReadOptions(**given)
-    files = find_files(inputs)
+    return ReadOptions(**given)
+
+
+def scan_inputs(inputs: Inputs, beside: Sequence[Frame] = (), **given: Any) -> list[Frame]:
+    """Every frame of the inputs, with a time, from headers alone.
+
+    Stations are gridded onto the radar among the inputs, or among the frames `beside` them.
+    """
+    options, files = _read_options(given), find_files(inputs)
     frames: list[Frame] = []
-    passed_over = []
-    for path in track(files, "Scanning", len(files)):
+    tables: list[Table] = []
+    passed_over: dict[Path, NotObservations] = {}
+    # Tables go first, since the options that are meant for them must not reach the radar.
+    for path in track(sorted(files, key=is_table, reverse=True), "Scanning", len(files)):
         try:
-            frames += _scan_file(path, options)
-        except NotObservations:
-            # A shell glob names its strays outright too, so only a lone file must be data.
-            if files[path] and len(files) == 1:
-                raise
-            passed_over.append(path.name)
-    names = ", ".join(passed_over[:3]) + (", ..." if len(passed_over) > 3 else "")
+            if not is_table(path):
+                frames += _scan_file(path, _for_grids(options, tables))
+            elif (listed := jiangsu.scan(path)) is not None:
+                frames += listed
+            else:
+                tables.append(load_table(path, options))
+        except NotObservations as error:
+            passed_over[path] = error
+    frames = _with_times(frames, _for_grids(options, tables)) if frames else []
+    if any(table.has_readings for table in tables):
+        radar = [f for f in (*frames, *beside) if f.quantity.name in COMPANIONS["wind_speed"]]
+        source = next(str(table.path) for table in tables if table.has_readings)
+        frames += station_frames(read_stations(tables, options), source, options, radar)
+    else:
+        passed_over |= {t.path: NotObservations(f"{t.path}: has no readings") for t in tables}
+    # A shell glob names its strays outright too, so only a lone file must be data.
+    for path, error in passed_over.items() if not frames else ():
+        if (
+            (files[path] and len(files) == 1)
+            or path.suffix.lower() == ".npy"
+            or (tables and is_table(path))
+        ):
+            raise error
+    strays = [path.name for path in passed_over if path.suffix.lower() != ".png"]
+    names = ", ".join(strays[:3]) + (", ..." if len(strays) > 3 else "")
     if not frames:
         where = inputs if isinstance(inputs, str | Path) else ", ".join(map(str, inputs))[:200]  # type: ignore[arg-type]
         only = f" (only {names})" if names else ""
         raise GustfrontError(f"{where}: no observations{only}; gustfront reads {_FORMATS}")
-    if passed_over:
+    if strays:
         log.info("passed over, as not observations: %s", names)
-    return _with_times(frames, options)
+    return frames
+
+
+def _for_grids(options: ReadOptions, tables: Sequence[Table]) -> ReadOptions:
+    if not any(table.has_readings for table in tables):
+        return options
+    return replace(
+        options, quantity=None, unit=None if unit_in(options.unit or "") else options.unit
+    )
 
 
 def _scan_file(path: Path, options: ReadOptions) -> list[Frame]:
@@ -100,7 +161,7 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     per_source = Counter((frame.source, frame.quantity.name) for frame in frames)
     frames = [
         replace(frame, time=time_in_name(Path(frame.source), options.time_format))
-        if (frame.time is None or options.time_format)
+        if (frame.time is None or (options.time_format and not frame.event))
         and per_source[frame.source, frame.quantity.name] == 1
         else frame
         for frame in frames

@@ -24,6 +24,7 @@ READERS = {
     "netcdf": (_HDF5, b"CDF\x01", b"CDF\x02", b"CDF\x05"),
     "mrms": (b"GRIB", b"\x1f\x8b"),
     "geotiff": (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"),
+    "arrays": (b"\x93NUMPY",),
 }
 
 

@@ -1,0 +1,1 @@
+"""Wind readings from station tables: reading, checking and gridding them."""

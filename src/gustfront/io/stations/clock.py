@@ -1,0 +1,156 @@
+"""From dates and times as tables spell them to UTC."""
+
+import datetime as dt
+import re
+import warnings
+import zoneinfo
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gustfront.core.errors import GustfrontError
+from gustfront.io.tables import parsed
+
+_YEAR_LAST = r"^(\d{1,2})[-/. ](\d{1,2})[-/. ](\d{4}|\d{2})(?![\d:])\.?,?"
+_OFFSET = r"(?i)(?<=[\dm ])(?:\s*(?:z|utc|gmt)|\s*(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?)$"
+_HAS_CLOCK = r"\d:\d|\dT\d|^\d{10,14}|\d \d{4}$"
+_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
+
+
+def time_zone(name: str) -> dt.tzinfo:
+    """From "Europe/Zurich", "UTC" or "UTC+2", in any letter case."""
+    fixed = re.fullmatch(r"(?:utc|gmt)?(?:([+-])([01]?\d)(?::?([0-5]\d))?)?", name.strip().lower())
+    if fixed:
+        offset = dt.timedelta(hours=int(fixed[2] or 0), minutes=int(fixed[3] or 0))
+        return dt.timezone(-offset if fixed[1] == "-" else offset)
+    for key in zoneinfo.available_timezones():
+        if key.lower() == name.strip().lower().replace(" ", "_"):
+            return zoneinfo.ZoneInfo(key)
+    raise GustfrontError(f"unknown time zone {name!r}; write it like Europe/Zurich or UTC+2")
+
+
+def joined(date: pd.Series, clock: pd.Series) -> pd.Series:
+    """One column from two. A clock of bare digits counts hours, or else is HHMM."""
+    days, times = date.astype(str), clock.astype(str)
+    distinct = pd.Series(times[times != ""].unique(), dtype=str)
+    if distinct.str.contains(r"\d[-/.]\d+[-/.]\d").any():
+        return clock  # it has the date too
+    if distinct.str.fullmatch(r"\d{1,4}").all():
+        digits = times + "00" if (distinct.astype(int) <= 24).all() else times
+        times = digits.str.zfill(4).str.replace(r"(..)$", r":\1", regex=True)
+    days = days.str.replace(r"[ T]0?0:00(:00)?$", "", regex=True)  # a spreadsheet's date
+    both = (days + " " + times).mask((date == "") | (clock == ""), "")
+    return both.rename(f"{date.name} and {clock.name}")
+
+
+def to_utc(
+    column: pd.Series, stations: NDArray[np.intp], zone: str | None, order: str | None
+) -> NDArray[np.datetime64]:
+    """NaT where there is no time, or where it is not clear which of a repeated hour is meant."""
+    codes, texts = pd.factorize(column)
+    texts = pd.Series(np.asarray(texts), dtype=str)
+    stated = texts.str.fullmatch(r"1[0-8]\d{8}(\d{3})?")  # seconds since 1970
+    stated |= texts.str.contains(_HAS_CLOCK) & texts.str.contains(_OFFSET)
+    times = parsed(column, partial(_parse, order=order), "a date and time")
+    local = ~stated.to_numpy()[codes] & times.notna().to_numpy()
+    if local.any():
+        if zone is None:
+            raise GustfrontError(
+                f"{column.name!r} states no time zone; "
+                "give --timezone, such as UTC or Europe/Zurich"
+            )
+        times[local] = _localised(times[local], stations[local], time_zone(zone))
+    return times.to_numpy("datetime64[s]")
+
+
+def _parse(texts: pd.Series, order: str | None) -> pd.Series:
+    """Times with an offset come out in UTC, and the others as they stand."""
+    texts = _year_first(texts, order)
+    serial = pd.to_numeric(
+        texts.where(texts.str.fullmatch(r"\d{5}([.,]\d+)?")).str.replace(",", ".")
+    )
+    epoch = pd.to_numeric(texts.where(texts.str.fullmatch(r"1[0-8]\d{8}(\d{3})?")).str[:10])
+    midnight = texts.str.contains(r"[ T]24:00")
+    texts = texts.mask(serial.notna() | epoch.notna(), "")
+    for pattern, plain in (
+        (r"([ T])24:00", r"\g<1>00:00"),
+        (r"^(\d{8})(\d{2,6})$", r"\1T\2"),
+        (r"(?i)\s*(?:utc|gmt)(?=[+-])", ""),  # dateutil would turn the sign round
+        (r"(?i)\s*(?:utc|gmt|z)$", "+00:00"),
+    ):
+        texts = texts.str.replace(pattern, plain, regex=True)
+    times = _times(texts, "ISO8601")
+    # Anything without a whole date would be completed from today's.
+    dated = texts.str.contains(r"(?i)^\d{4}[-/.]\d+[-/.]\d|[a-z]{3}.*\d{4}|\d-[a-z]{3}-\d")
+    times = times.fillna(_times(texts.where(times.isna() & dated, ""), "mixed"))
+    times = times.fillna(_SPREADSHEET_EPOCH + pd.to_timedelta(serial, "D"))
+    times = times.fillna(pd.to_datetime(epoch, unit="s")) + pd.to_timedelta(midnight * 1, "D")
+    return times.where(times.dt.year.between(1900, 2200)).dt.round("s")
+
+
+def _times(texts: pd.Series, form: str) -> pd.Series:
+    """Pandas lends one text's offset to the next that has none, so the two kinds go apart."""
+    times = pd.Series(pd.NaT, texts.index, "datetime64[us]")
+    for _, alike in texts[texts != ""].groupby(texts.str.contains(_OFFSET)):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            read = pd.to_datetime(alike, format=form, errors="coerce", utc=True)
+        times[alike.index] = read.dt.tz_localize(None).dt.as_unit("us")
+    return times
+
+
+def _year_first(texts: pd.Series, order: str | None) -> pd.Series:
+    parts = texts.str.extract(_YEAR_LAST).dropna().astype(int)
+    if parts.empty:
+        return texts
+    if order is None:
+        fits = [name for name, month in (("dmy", 1), ("mdy", 0)) if (parts[month] <= 12).all()]
+        if len(fits) == 2 and (parts[0] != parts[1]).any():
+            example = texts[parts.index[parts[0] != parts[1]][0]]
+            raise GustfrontError(
+                f"{example!r} could have the day or the month first; give --date-order dmy or mdy"
+            )
+        order = fits[0] if fits else "dmy"
+    if order.lower() not in ("dmy", "mdy"):
+        raise GustfrontError(f"--date-order is dmy or mdy, not {order!r}")
+
+    def rewrite(found: re.Match[str]) -> str:
+        day, month = (found[1], found[2])[:: 1 if order.lower() == "dmy" else -1]
+        century = "" if len(found[3]) == 4 else "20" if found[3] < "70" else "19"
+        return f"{century}{found[3]}-{month:0>2}-{day:0>2}"
+
+    return texts.str.replace(_YEAR_LAST, rewrite, regex=True)
+
+
+def _localised(times: pd.Series, stations: NDArray[np.intp], zone: dt.tzinfo) -> pd.Series:
+    summer, winter = (
+        times.dt.tz_localize(zone, ambiguous=np.full(len(times), first), nonexistent="NaT")
+        .dt.tz_convert("UTC")
+        .dt.tz_localize(None)
+        for first in (True, False)
+    )
+    for line in times.index[summer.isna()][:1]:
+        raise GustfrontError(
+            f"line {line}: there was no {times[line]} in {zone}, as the clocks went forward; "
+            "if the logger keeps standard time, give its offset, such as --timezone UTC+1"
+        )
+    repeated = (summer != winter).to_numpy()
+    utc = summer.copy()
+    for station in np.unique(stations[repeated]):
+        own = times[stations == station]
+        own = own[::-1] if own.iloc[0] > own.iloc[-1] else own
+        twice = own[(summer != winter)[own.index]]
+        for _, hour in twice.groupby(twice.dt.date):
+            second = _second_pass(hour, own.max() == hour.max())
+            utc[hour.index] = pd.NaT if second is None else winter[hour.index].where(second, summer)
+    return utc
+
+
+def _second_pass(hour: pd.Series, is_latest: bool) -> pd.Series | None:
+    """Which of a station's rows in the repeated hour came after the clocks went back."""
+    turns = (hour.diff() <= pd.Timedelta(0)).cumsum()
+    if turns.iloc[-1] == 1 or (turns.iloc[-1] == 0 and is_latest):
+        return turns == 1
+    return hour.duplicated() if (hour.value_counts() == 2).all() else None

@@ -1,0 +1,80 @@
+"""Checks on readings. Each looks only backwards in time, as a live forecast has to."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gustfront.core.quantities import Quantity
+from gustfront.io.stations.geometry import nearest
+
+FAULTS = ("impossible", "frozen", "stuck", "spike")
+"""Flags 1 to 4. A sound reading's is 0."""
+
+_FROZEN_STATIONS, _FROZEN_REPEATS = 3, 10
+_STUCK_TIME, _STUCK_READINGS = pd.Timedelta(hours=3), 12
+_SPIKE = {"wind_speed": 20.0, "wind_gust": 25.0}
+"""In m/s. A gust front can bring less than this between two readings."""
+_NEIGHBOURHOOD = 50_000.0
+
+
+def find_faults(
+    readings: pd.DataFrame, lon: NDArray[np.float64], lat: NDArray[np.float64], quantity: Quantity
+) -> NDArray[np.int8]:
+    """A flag for each cell of a table of times by stations."""
+    low, high = quantity.plausible
+    tests = (
+        lambda table: (table < low) | (table > high),
+        _frozen,
+        _stuck,
+        lambda table: _spikes(table, lon, lat, _SPIKE[quantity.name]),
+    )
+    flags = np.zeros(readings.shape, np.int8)
+    for flag, test in enumerate(tests, start=1):
+        failed = np.asarray(test(readings) & readings.notna())
+        flags[failed] = flag
+        readings = readings.mask(failed)
+    return flags
+
+
+def _previous(readings: pd.DataFrame) -> pd.DataFrame:
+    return readings.ffill().shift()
+
+
+def _frozen(readings: pd.DataFrame) -> pd.DataFrame:
+    """Every station repeats itself, more often than chance allows. Calm is no evidence."""
+    repeats = readings == _previous(readings)
+    still = repeats.sum(axis=1) == readings.count(axis=1)
+    streak = (~still).cumsum()
+    windy = repeats & (readings > 0)
+    evidence = (windy.sum(axis=1) * still).groupby(streak).cumsum()
+    witnesses = repeats.mul(still, axis=0).groupby(streak).cummax().sum(axis=1)
+    frozen = (evidence >= _FROZEN_REPEATS) & (witnesses >= _FROZEN_STATIONS)
+    return repeats.mul(frozen, axis=0).astype(bool)
+
+
+def _stuck(readings: pd.DataFrame) -> pd.DataFrame:
+    return readings.apply(lambda own: _stuck_sensor(own.dropna())).reindex_like(readings) == 1
+
+
+def _stuck_sensor(own: pd.Series) -> pd.Series:
+    """Hours of one value above calm. It is not trusted again until it moves twice in a row."""
+    changed = own != own.shift()
+    run = changed.cumsum()
+    times = own.index.to_series()
+    long = times - times.where(changed).ffill() >= _STUCK_TIME
+    stuck = long & (own.groupby(run).cumcount() >= _STUCK_READINGS) & (own > 0)
+    alive = changed & changed.shift(fill_value=True)
+    return stuck.astype(float).where(stuck | alive).ffill()
+
+
+def _spikes(
+    readings: pd.DataFrame, lon: NDArray[np.float64], lat: NDArray[np.float64], jump: float
+) -> NDArray[np.bool_]:
+    """Far above the station's last reading, and above its neighbours' latest too."""
+    _, near = nearest(lon, lat, lon, lat, 5, _NEIGHBOURHOOD)
+    latest = np.pad(readings.ffill().to_numpy(), ((0, 0), (0, 1)), constant_values=np.nan)
+    reference = _previous(readings).to_numpy()
+    for neighbour in near.T:
+        other = np.where(neighbour == np.arange(len(near)), len(near), neighbour)
+        reference = np.fmax(reference, latest[:, other])
+    return np.asarray(readings.to_numpy() > reference + jump)
