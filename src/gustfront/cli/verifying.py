@@ -61,6 +61,12 @@ def verify(
     scales: Scales = None,
     average: Average = "pooled",
     skip: Skip = None,
+    stations: Annotated[
+        bool, typer.Option("--stations", help="Score against the station readings, not the grid.")
+    ] = False,
+    withhold: Annotated[
+        str | None, text("Stations to score at and not grid from: names, or 20%.", "LIST")
+    ] = None,
     members: Members = 0,
     seed: Seed = 0,
     zr: Zr = "200,1.6",
@@ -79,6 +85,8 @@ def verify(
         end=end,
         every=every,
         quantity=reading.get("quantity"),
+        stations=stations,
+        withhold=withhold,
         members=members,
         seed=seed,
         zr=numbers(zr, "--zr", "200,1.6"),

@@ -13,6 +13,7 @@ from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import keep_decoded, quantity_of, times_of
+from gustfront.core.readings import STATION
 from gustfront.core.times import match_times
 from gustfront.io.regrid import resample
 from gustfront.verification.fields import (
@@ -25,6 +26,7 @@ from gustfront.verification.fields import (
     event_sums,
     keep,
 )
+from gustfront.verification.points import Points
 from gustfront.verification.probabilities import chance_sums, ensemble_sums
 from gustfront.verification.spectra import radial_spectrum
 from gustfront.verification.tally import add_into
@@ -67,6 +69,8 @@ class Job:
     ensemble: bool
     grid: Grid
     """The grid with the most cases. Maps and spectra are of those."""
+    at_stations: bool = False
+    """Whether the truth is the readings that the events carry, and not their frames."""
 
     @property
     def spectrum_leads(self) -> list[int]:
@@ -101,7 +105,10 @@ def score_cases(
     held = max(_CACHE_PIXELS // math.prod(grid.shape), 1)
     observations = keep_decoded(event.isel(time=frames), min(reach + 8, 4 * held))
     variable, times = observations.variables[quantity_of(event).name], times_of(observations)
-    truth_at = lru_cache(min(reach + 1, held))(lambda i: Truth(variable[i].values, job.settings))
+    points = Points(observations, step) if job.at_stations else None
+    observed = points.observed if points else lambda index: variable[index].values
+    truth_at = lru_cache(min(reach + 1, held))(lambda i: Truth(observed(i), job.settings))
+    pixels = observations.sizes[STATION] if points else math.prod(grid.shape)
     scorer = _Scorer(job, len(cases[0].sources), grid.matches(job.grid))
     outcomes = []
     for case in cases:
@@ -113,21 +120,23 @@ def score_cases(
             s(observations, case.time, job.lead_times, job.settings.thresholds)
             for s in case.sources
         ]
+        if points:
+            streams = [(answer.map(points.sample) for answer in stream) for stream in streams]
         by_lead = {
             lead: scorer.score(lead, answers, truth_at(index))
             for lead, (index, *answers) in enumerate(zip(valid, *streams, strict=True))
             if index >= 0
         }
-        outcomes.append(Outcome(_stack(by_lead, len(valid)), *_conditions(first, grid)))
+        outcomes.append(Outcome(_stack(by_lead, len(valid)), *_conditions(first, pixels)))
     return outcomes, scorer.diagnostics()
 
 
-def _conditions(truth: Truth, grid: Grid) -> tuple[float, int]:
+def _conditions(truth: Truth, pixels: int) -> tuple[float, int]:
     levels = range(len(truth.settings.thresholds))
     reached = (
         np.count_nonzero(truth.levels > level) >= max(0.01 * truth.count, 1) for level in levels
     )
-    return truth.count / math.prod(grid.shape), int(sum(reached))
+    return truth.count / pixels, int(sum(reached))
 
 
 def _stack(by_lead: dict[int, list[Sums]], leads: int) -> Sums:

@@ -65,11 +65,14 @@ def evaluate(
     ensemble: bool,
     notes: list[str],
     scheduler: str | None,
+    at_stations: bool = False,
 ) -> Scores:
     grids: Counter[Grid] = Counter()
     for event in events:
         grids[Grid.of(event.observations)] += len(event.cases)
-    job = Job(settings, lead_times, probabilistic, ensemble, grids.most_common(1)[0][0])
+    job = Job(
+        settings, lead_times, probabilistic, ensemble, grids.most_common(1)[0][0], at_stations
+    )
     units, resampled = _independent_units(events, lead_times[-1], settings.average)
     count = units[-1] + 1
     tally = Tally(count, settings.average)
@@ -93,7 +96,8 @@ def evaluate(
             breakdowns.setdefault(group, Tally(count)).add(unit, brief)
         extremes.consider(event, case, brief)
     if not tally.total()["pixels"].any():
-        raise GustfrontError("no pixel was observed at any of the forecasts' valid times")
+        what = "no station reported" if at_stations else "no pixel was observed"
+        raise GustfrontError(f"{what} at any of the forecasts' valid times")
 
     marks = {mark for event in events for mark in marks_of(event.observations)}
     scores = build_scores(models, job, tally, breakdowns, extras, resampled, notes, marks)

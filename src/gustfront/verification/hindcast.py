@@ -30,8 +30,11 @@ from gustfront.models.forecasting import full_history_start, lead_times_of, stre
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, default_model, load_model
 from gustfront.verification.cases import Case, LeadTimes, Planned, Source
-from gustfront.verification.evaluation import evaluate, make_settings
+from gustfront.verification.evaluation import FAMILIES, evaluate, make_settings
+from gustfront.verification.points import Withheld, at_stations, pick_withheld
 from gustfront.verification.results import Scores
+
+_SCRAP = 6
 
 
 def verify(
@@ -48,6 +51,8 @@ def verify(
     scales: Iterable[int] | None = None,
     average: str = "pooled",
     skip: Iterable[str] = (),
+    stations: bool | xr.Dataset = False,
+    withhold: Withheld = None,
     members: int = 0,
     seed: int = 0,
     zr: tuple[float, float] = MARSHALL_PALMER,
@@ -67,6 +72,9 @@ def verify(
         scales: Sides of the FSS neighbourhoods, in pixels. By default 5 and 15.
         average: "pooled", or the mean of the scores of each "event", "lead" or "sample".
         skip: Any of "pooled", "fss", "ssim", "overlap", "spectra" and "maps", to save time.
+        stations: Score against the readings that the data was gridded from, not against its
+            frames. A dataset from `open_stations` gives other readings to score against.
+        withhold: Stations to leave out of the gridding and score at: names, or a share like "20%".
         members: Ensemble size, for the models that give members.
         scheduler: The address of a Dask cluster to run on.
     """
@@ -84,16 +92,24 @@ def verify(
             f"mismatched quantities: {' and '.join(sorted(wanted))}; verify each alone"
         )
     target = get_quantity(wanted.pop() if wanted else default_target(archive[0]))
-    settings = make_settings(target, thresholds, scales, skip, average)
+    others = stations if isinstance(stations, xr.Dataset) else None
+    pointwise = others is not None or bool(stations or withhold)
+    if others is not None and (withhold or target.name not in others):
+        raise GustfrontError(f"stations from elsewhere must hold {target.name}, with none withheld")
+    withheld = pick_withheld(archive[0], withhold, seed) if pointwise and others is None else []
+    settings = make_settings(target, thresholds, scales, FAMILIES if pointwise else skip, average)
     period = parse_period(start, end)
     spacing = None if every is None else parse_duration(every, "every")
 
-    events = [(event, own) for event in archive if (own := step_of(event))]
+    events = _with_steps(archive)
     lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
     sources = [partial(run_model, model, members, seed) for model in loaded.values()]
     records = [record for model in loaded.values() for record in getattr(model, "seen", ())]
     planned, seen, unsupplied = [], 0, 0
     notes: dict[str, None] = {}
+    if pointwise:
+        which = f", withheld from the gridding: {', '.join(withheld)}" if withheld else ""
+        notes[f"Scored against the readings of stations{which}."] = None
     for event, own in events:
         cases = _cases(event, own, list(loaded.values()), sources, lead_times, period)
         observations = convert(event, target.name, zr)
@@ -106,6 +122,8 @@ def verify(
         spaced = _thinned(unseen, spacing, own)
         supplied = _supplied(observations, spaced, loaded)
         unsupplied += len(spaced) - len(supplied)
+        if supplied and pointwise:
+            observations = at_stations(observations, others, withheld)
         if supplied:
             planned.append(Planned(event.attrs["id"], observations, own, supplied))
     if unsupplied:
@@ -136,7 +154,15 @@ def verify(
         ensemble=probabilistic and members > 0,
         notes=list(notes),
         scheduler=scheduler,
+        at_stations=pointwise,
     )
+
+
+def _with_steps(archive: Sequence[xr.Dataset]) -> list[tuple[xr.Dataset, np.timedelta64]]:
+    """Less the scraps between outages, whose few frames suggest a step that the feed never had."""
+    events = [(event, own) for event in archive if (own := step_of(event))]
+    usual = {own for event, own in events if event.sizes["time"] >= _SCRAP}
+    return [(event, own) for event, own in events if own in usual or not usual]
 
 
 def run_model(

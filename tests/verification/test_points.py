@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import gustfront
+from gustfront import GustfrontError
+from tests.stations import readings, save, wide
+from tests.weather import storm
+
+TABLE = readings(14)
+
+
+def rmse(scores):
+    table = scores.table
+    chosen = table[(table["score"] == "rmse") & table["lead_minutes"].isna()]
+    return chosen["value"].item()
+
+
+@pytest.fixture
+def observations(tmp_path):
+    return gustfront.open(save(TABLE.drop(index=[31, 36]), tmp_path / "a.csv"))
+
+
+def test_persistence_is_scored_on_fresh_readings_alone(observations):
+    fresh = wide(TABLE.drop(index=[31, 36]))
+    expected = np.sqrt(np.nanmean((fresh - fresh.ffill().shift()) ** 2))
+    scores = gustfront.verify(observations, lead="10min", stations=True)
+    assert rmse(scores) == pytest.approx(expected, rel=5e-3)
+
+
+def test_a_withheld_station_is_forecast_from_the_others(observations, tmp_path):
+    others = gustfront.open(
+        save(TABLE.drop(index=[31, 36]).query("station != 'Aa'"), tmp_path / "b.csv")
+    )
+    own = gustfront.open_stations(save(TABLE.query("station == 'Aa'"), tmp_path / "c.csv"))
+    apart = rmse(gustfront.verify(others, lead="10min", stations=own))
+    assert rmse(gustfront.verify(observations, lead="10min", withhold="aa")) == pytest.approx(apart)
+
+
+def test_mistakes(observations):
+    with pytest.raises(GustfrontError, match="no station 'Ax'"):
+        gustfront.verify(observations, withhold="Ax")
+    with pytest.raises(GustfrontError, match="every station"):
+        gustfront.verify(observations, withhold="100%")
+    with pytest.raises(GustfrontError, match="no station readings"):
+        gustfront.verify(storm(), stations=True)
