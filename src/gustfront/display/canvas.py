@@ -1,12 +1,14 @@
-"""Drawing one field on one pair of axes: colours, unobserved areas, graticule and key."""
+"""Drawing one field on one pair of axes: colours, unobserved areas, map lines and key."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -17,12 +19,14 @@ from numpy.typing import NDArray
 from gustfront.core.arrays import Field
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity
+from gustfront.display.coastlines import on_grid
 
 UNKNOWN = "#d4d4d4"
 Classes = NDArray[np.uint8]
 """0 is unknown, 1 is nothing, and each class above is one of the quantity's levels."""
 
 _MAX_SIDE = 1400
+_MAP_LINES = {"states": ("0.45", 0.3), "countries": ("0.3", 0.5), "coast": ("0.15", 0.55)}
 
 
 def colours(quantity: Quantity) -> ListedColormap:
@@ -32,13 +36,17 @@ def colours(quantity: Quantity) -> ListedColormap:
 
 
 def classify(field: Field, quantity: Quantity) -> Classes:
-    """Colour classes. A large grid shrinks by its highest class, so that no core vanishes."""
-    k = shrinkage(field.shape)
+    """Colour classes, of a field shrunk to the size of a picture."""
+    return classes_of(field, quantity.levels, shrinkage(field.shape))
+
+
+def classes_of(field: Field, levels: Sequence[float], k: int) -> Classes:
+    """The highest class in each block of k x k pixels, so that no core vanishes."""
     if k > 1:
         for axis in (0, 1):
             field = np.fmax.reduceat(field, np.arange(0, field.shape[axis], k), axis=axis)
     classes = (~np.isnan(field)).astype(np.uint8)
-    for level in quantity.levels:
+    for level in levels:
         classes += field >= np.float32(level)
     return classes
 
@@ -93,10 +101,13 @@ class View:
         return image
 
     def frame(self, axes: Axes) -> None:
-        """Ticks, and a graticule where the grid has a place on the Earth."""
+        """Ticks, and a graticule, coasts and borders where the grid has a place on the Earth."""
         axes.tick_params(labelsize=8, length=2, colors="0.3")
         if self.grid.crs:
             self._graticule(axes)
+            for kind, (shade, width) in _MAP_LINES.items():
+                lines = LineCollection(on_grid(kind, self.grid), colors=shade, linewidths=width)
+                axes.add_collection(lines, autolim=False)
         elif self.grid.unit == "m":
             for axis in (axes.xaxis, axes.yaxis):
                 # Labels at the very ends would run into those of the next panel.
