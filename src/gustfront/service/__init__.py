@@ -1,0 +1,1 @@
+"""The live cycle, sites and warnings, the HTTP API and the viewer."""

@@ -1,0 +1,147 @@
+"""The service's settings: a TOML file, with the command line's options on top."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.frames import ReadOptions
+from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
+from gustfront.core.times import parse_duration
+from gustfront.io.atomic import PathLike
+from gustfront.io.paths import Inputs
+from gustfront.io.settings import explain, read_toml
+from gustfront.service.sites import Site, plain_keys, read_sites, refusing, sites_from
+
+
+def _duration(value: Any) -> np.timedelta64:
+    return value if isinstance(value, np.timedelta64) else parse_duration(value, "it")
+
+
+def _duration_or_none(value: Any) -> np.timedelta64:
+    zero = re.fullmatch(r"0\s*[a-z]*", str(value).strip().lower())
+    return np.timedelta64(0, "s") if zero else _duration(value)
+
+
+def _size(value: Any) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([MGT])I?B?", str(value).strip().upper())
+    if found is None:
+        raise ValueError("write it like 500MB or 20GB")
+    return int(float(found[1]) * 1000 ** ("MGT".index(found[2]) + 2))
+
+
+Duration = Annotated[np.timedelta64, BeforeValidator(refusing(_duration))]
+Delay = Annotated[np.timedelta64, BeforeValidator(refusing(_duration_or_none))]
+_STRICT = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+class Source(BaseModel):
+    model_config = _STRICT
+
+    path: str = Field(min_length=1)
+    wait: Delay = np.timedelta64(60, "s")
+    """How long a forecast is held back for this source's next frame."""
+    reading: dict[str, Any] = {}
+
+
+class Config(BaseModel):
+    model_config = _STRICT
+
+    sources: list[Source] = []
+    sites: list[Site] = []
+    model: Any = None
+    quantity: (
+        Annotated[str, BeforeValidator(refusing(lambda q: get_quantity(str(q)).name))] | None
+    ) = None
+    lead: Duration = np.timedelta64(3600, "s")
+    step: Duration | None = None
+    bbox: tuple[float, float, float, float] | None = None
+    thresholds: list[float] | None = None
+    members: int = Field(default=0, ge=0, le=100)
+    zr: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = MARSHALL_PALMER
+    device: str | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    keep: Duration = np.timedelta64(6 * 3600, "s")
+    max_size: Annotated[int, BeforeValidator(_size)] = 10 * 10**9
+    stale_after: Duration | None = None
+    clear_after: Delay = np.timedelta64(900, "s")
+    webhook: str | None = Field(default=None, repr=False)
+
+
+def load_config(
+    path: PathLike | None,
+    inputs: Inputs = (),
+    sites: PathLike | None = None,
+    threshold: float | str | None = None,
+    **given: Any,
+) -> Config:
+    """`given` holds settings and reader options. Those that are None are left as they are."""
+    given = {key: value for key, value in given.items() if value is not None}
+    readable = {field.name for field in fields(ReadOptions)}
+    reading = {key: value for key, value in given.items() if key in readable}
+    given = {k: v for k, v in given.items() if k not in reading or k in Config.model_fields}
+    file = None if path is None else Path(path).expanduser()
+    folder, where = (Path(), "") if file is None else (file.parent, f"{file}: ")
+    settings = {} if file is None else plain_keys(read_toml(file))
+
+    rule = settings.pop("warn", {}) if threshold is None else {"threshold": threshold}
+    settings.pop("warn", None)
+    if sites is not None and Path(sites).suffix.lower() == ".toml":
+        settings["sites"] = load_config(sites, threshold=threshold).sites
+    elif sites is not None:
+        settings["sites"] = read_sites(Path(sites).expanduser(), rule)
+    elif isinstance(settings.get("sites"), str):
+        settings["sites"] = read_sites(_beside(folder, settings["sites"]), rule)
+    elif file is not None:
+        settings["sites"] = sites_from(settings.get("sites", []), rule, file)
+
+    listed = settings.get("sources", [])
+    if not isinstance(listed, list) or not all(isinstance(s, str | dict) for s in listed):
+        raise GustfrontError(f"{where}write each source under its own [[sources]]")
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    settings["sources"] = [
+        *(_source({"path": os.fspath(each)} | reading, Path(), "") for each in named),
+        *(_source(s if isinstance(s, dict) else {"path": s}, folder, where) for s in listed),
+    ]
+    if isinstance(model := settings.get("model"), str) and _beside(folder, model).is_dir():
+        settings["model"] = _beside(folder, model)
+    try:
+        config = Config.model_validate(settings | given)
+    except ValidationError as error:
+        raise GustfrontError(
+            where + explain(error.errors()[0], "config", Config.model_fields)
+        ) from None
+    # The address often holds a secret, so the message leaves it out.
+    if config.webhook is not None and not re.fullmatch(r"https?://[^\s/]\S*", config.webhook):
+        raise GustfrontError(f"{where}the webhook is not an http:// or https:// address")
+    return config
+
+
+def _beside(folder: Path, path: str) -> Path:
+    return folder / Path(path).expanduser()
+
+
+def _source(entry: Mapping[str, Any], folder: Path, where: str) -> Source:
+    reading = plain_keys(entry)
+    own = {key: reading.pop(key) for key in ("path", "wait") if key in reading}
+    known = [field.name for field in fields(ReadOptions)]
+    for key in reading.keys() - known:
+        choices = ["path", "wait", *known]
+        raise GustfrontError(f"{where}unknown source key {key!r}; {suggest(key, choices)}")
+    if "first_time" in reading:
+        raise GustfrontError(
+            f"{where}arriving files cannot be timed by their order; give --time-format to read "
+            "times from their names, or ingest them first"
+        )
+    try:
+        source = Source.model_validate(own | {"reading": reading})
+    except ValidationError as error:
+        raise GustfrontError(where + explain(error.errors()[0], "source", ())) from None
+    return source.model_copy(update={"path": str(_beside(folder, source.path).absolute())})

@@ -1,0 +1,283 @@
+"""The cycle: forecast the newest frame, warn, then catch up on everything that can wait."""
+
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.quantities import QUANTITIES, Quantity
+from gustfront.core.times import MINUTE, Times, format_duration, format_time, infer_step
+from gustfront.core.windows import read_frame
+from gustfront.io.regrid import crop
+from gustfront.models.forecasting import CADENCE_FRAMES
+from gustfront.models.protocol import Model
+from gustfront.models.registry import load_model
+from gustfront.service import fallbacks
+from gustfront.service.clocks import Clock, Replay
+from gustfront.service.config import Config
+from gustfront.service.desk import Desk, longest_total, stream_of
+from gustfront.service.folders import Claim
+from gustfront.service.inbox import Inbox, Unreadable
+from gustfront.service.metrics import Metrics
+from gustfront.service.outlooks import Watch
+from gustfront.service.records import instant
+from gustfront.service.shelves import Outputs, Stored
+from gustfront.service.skill import Skill
+from gustfront.service.sources import Follower
+
+RETRY_SECONDS = 2.0
+_RECENT_FILES = 120
+_LEAST_PATIENCE = np.timedelta64(1200, "s")
+
+
+class Cycle:
+    """One thread calls `look` and `step`. Others may read anything at any time."""
+
+    def __init__(self, config: Config, folder: Path, clock: Clock) -> None:
+        self.config, self.clock = config, clock
+        self._chosen = None if config.model is None else load_model(config.model, config.device)
+        own = self._chosen.needs.quantity if self._chosen else None
+        if self._chosen and own and config.quantity not in (None, own):
+            raise GustfrontError(f"{self._chosen.name} forecasts {own}, not {config.quantity}")
+        totals = longest_total(rule for site in config.sites for rule in site.rules)
+        limit = None if clock.replay else _RECENT_FILES + int(totals / MINUTE)
+        followers = [Follower(source, folder, limit) for source in config.sources]
+        self._claim = Claim(folder, followers, clock.replay)
+        self.inbox = Inbox(followers, config.quantity or own, config.zr)
+        self.models: list[Model] = []
+        self._told: set[str] = set()
+        self.look()
+        self._claim.settle(self.inbox.quantity)
+        self.outputs, self.skill = Outputs(folder), Skill(folder)
+        self.desk = Desk(config, folder, clock.replay)
+        self.metrics = Metrics()
+        if isinstance(clock, Replay) and self.latest is not None:
+            clock.start = self.latest.time
+        self.failures: dict[str, str] = {}
+        """What keeps going wrong, by task."""
+        self._retry_at: dict[str, float] = {}
+        self._watched: tuple[str, Watch] | None = None
+        self._announced: Hashable = None
+        self._done: dict[tuple[str, np.datetime64], Hashable] = {}
+
+    @property
+    def quantity(self) -> Quantity | None:
+        name = self.inbox.quantity or self._claim.quantity
+        return QUANTITIES[name] if name else None
+
+    @property
+    def latest(self) -> Stored | None:
+        return self.outputs.forecasts.latest
+
+    @property
+    def horizon(self) -> np.datetime64:
+        return self.clock.now() + self.clock.slack
+
+    @property
+    def stale_after(self) -> np.timedelta64:
+        """By default four steps, and 20 minutes at least; never past the forecast's own end."""
+        if self.config.stale_after is not None or (latest := self.latest) is None:
+            return self.config.stale_after or _LEAST_PATIENCE
+        step = np.timedelta64(int(latest.attributes.get("input_step_seconds", 0)), "s")
+        return max(min(4 * step, latest.times[-1] - latest.time + step), _LEAST_PATIENCE)
+
+    def not_current(self) -> str | None:
+        """Why there is no forecast to rely on; None if there is one."""
+        if (latest := self.latest) is None:
+            return "there is no forecast yet"
+        if self.clock.now() - latest.time <= self.stale_after:
+            return None
+        limit = format_duration(self.stale_after)
+        return f"the newest forecast, from {format_time(latest.time)} UTC, is over {limit} old"
+
+    def unused_files(self, at_once: bool = False) -> list[str]:
+        return self.inbox.problems(None if self.clock.replay else self.horizon, at_once)
+
+    def look(self) -> None:
+        self.inbox.look()
+        unused = self.unused_files()
+        for problem in (each for each in unused if each not in self._told):
+            log.warning("passing over %s", problem)
+        self._told = set(unused)
+        if not self.models and self.inbox.quantity is not None:
+            quantity = QUANTITIES[self.inbox.quantity]
+            self._claim.check(quantity.name)
+            self._thresholds = fallbacks.thresholds_for(self.config, quantity)
+            self.models = fallbacks.chain(self._chosen, quantity, self.config.device)
+
+    def step(self) -> bool:
+        """Do what is most urgent. Gives whether there was anything to do."""
+        urgent = self._forecast_newest, self._warn, self._record_newest, self._score
+        if any([self._try(task) for task in urgent]):  # noqa: C419
+            return True
+        return self._try(self._record_earlier) or self._try(self._forecast_earlier)
+
+    def _try(self, task: Callable[[], bool]) -> bool:
+        """Nothing that goes wrong in a task stops the others, or the task's next try."""
+        name = task.__name__.strip("_")
+        if time.monotonic() < self._retry_at.get(name, 0):
+            return False
+        try:
+            worked = task()
+        except Unreadable:
+            self.inbox.sort()
+            return True
+        except Exception as error:
+            foreseen = isinstance(error, GustfrontError | OSError)
+            cause = fallbacks.cause_of(error) if foreseen else f"{name}: {type(error).__name__}"
+            if self.failures.get(name) != cause:
+                log.error("%s; trying again", error if foreseen else f"{name}: {error!r}")
+            self.failures = self.failures | {name: cause}
+            self._retry_at[name] = time.monotonic() + RETRY_SECONDS
+            self.metrics.failures.inc()
+            return False
+        self.failures = {key: cause for key, cause in self.failures.items() if key != name}
+        return worked
+
+    def _forecast_newest(self) -> bool:
+        at, latest = self.inbox.newest_ready(self.horizon, not self.clock.replay), self.latest
+        if at is None or (latest is not None and at < latest.time):
+            return False
+        inputs = self.inbox.key(at), self.inbox.inputs(at, self._frames)
+        if self._done.get(("forecast", at)) == inputs:
+            return False
+        # A duplicate changes nothing. A corrected frame does, and so may a file that came late.
+        same = latest is not None and latest.time == at and "fallback" not in latest.attributes
+        if not (same and latest and latest.attributes.get("input_checksum") == self._checksum(at)):
+            self._claim.settle(self.inbox.quantity)
+            self.outputs.prune(at - self.config.keep, self.config.max_size)
+            self._forecast(at, newest=True)
+        self._done = {k: v for k, v in self._done.items() if k[1] >= at - self.config.lead}
+        self._done["forecast", at] = inputs
+        return True
+
+    def _forecast_earlier(self) -> bool:
+        for at in self._recent():
+            if at not in self.outputs.forecasts.items and ("forecast", at) not in self._done:
+                self._forecast(at, newest=False)
+                self._done["forecast", at] = None
+                self.outputs.prune(at - self.config.keep, self.config.max_size)
+                return True
+        return False
+
+    def _recent(self) -> Times:
+        """Newest first: the times whose forecasts would still be running."""
+        times, latest = self.inbox.times, self.latest
+        if latest is None:
+            return times[:0]
+        since = latest.time - min(self.config.lead, self.config.keep)
+        return times[np.searchsorted(times, since) : np.searchsorted(times, latest.time, "right")][
+            ::-1
+        ]
+
+    @property
+    def _frames(self) -> int:
+        """Enough for the model's history, even if it takes only every few frames."""
+        return CADENCE_FRAMES + self._stride * (self.models[0].needs.history + 3)
+
+    @property
+    def _stride(self) -> int:
+        own, step = self.models[0].needs.step, infer_step(self.inbox.times[-CADENCE_FRAMES:])
+        return max(int(own // step), 1) if own and step else 1
+
+    def _checksum(self, at: np.datetime64) -> str:
+        """Of the frame and of all settings that a forecast from it depends on."""
+        frame = read_frame(self.inbox.observations(at, alone=True), 0)
+        config, model = self.config, self.models[0]
+        settings = model.name, model.version, config.lead, config.step, config.bbox, config.members
+        text = repr((settings, sorted(self._thresholds))).encode()
+        return f"{zlib.crc32(np.ascontiguousarray(frame).data, zlib.crc32(text)):08x}"
+
+    def _forecast(self, at: np.datetime64, newest: bool) -> None:
+        began, reasons = time.perf_counter(), []
+        try:
+            observations = self.inbox.observations(at, self._frames)
+        except GustfrontError as error:  # the companions do not fit, which is no reason to stop
+            observations = self.inbox.observations(at, self._frames, alone=True)
+            reasons.append(fallbacks.cause_of(error))
+        step = infer_step(observations["time"].values[-CADENCE_FRAMES:]) or np.timedelta64(0, "s")
+        about = {"input_checksum": self._checksum(at), "input_step_seconds": step.astype(int)}
+        for model in self.models:
+            try:
+                stream = fallbacks.attempt(observations, model, self.config, self._thresholds)
+                told = [*reasons, *filter(None, [stream.attributes.get("fallback")])]
+                attributes = {**stream.attributes, **about}
+                if told and (model is not self.models[0] or "fallback" in attributes):
+                    attributes["fallback"] = "; ".join(dict.fromkeys(told))
+                watch = self.desk.watch(replace(stream, attributes=attributes))
+                stored = self.outputs.publish(watch.stream)
+                break
+            except fallbacks.ModelFailed as error:
+                reasons.append(str(error))
+        else:
+            raise GustfrontError(reasons[-1])
+        if newest:
+            seconds = time.perf_counter() - began
+            self._watched = stored.version, watch
+            self.inbox.forget(self._stride)
+            self.metrics.published(stored, seconds)
+            why = f", since {attributes['fallback']}" if "fallback" in attributes else ""
+            name = attributes["model"]
+            log.info("%s UTC: forecast by %s in %.1f s%s", format_time(at), name, seconds, why)
+
+    def _warn(self) -> bool:
+        latest, why_not = self.latest, self.not_current()
+        if latest is None or self._announced == (latest.version, why_not):
+            return False
+        if self.clock.replay and self.clock.now() < latest.time:  # it is about to resume
+            return False
+        self.outputs.point_at_latest()
+        if why_not:
+            self.desk.lose_sight(latest.quantity, why_not)
+            log.warning("%s; if these files are an archive, serve them with --replay", why_not)
+        else:
+            if self._watched is None or self._watched[0] != latest.version:  # after a restart
+                watch = self.desk.watch(stream_of(latest.path))
+                deque(watch.stream.leads, maxlen=0)
+                self._watched = latest.version, watch
+            self.desk.conclude(self._watched[1], self.inbox.times, self._frame_for_totals)
+        self._announced = latest.version, why_not
+        return True
+
+    def no_warnings(self) -> str | None:
+        """Why the desk's warnings are not those of a current forecast; None if they are."""
+        made = self.desk.ledger.book.time
+        old = made is None or self.clock.now() - instant(made) > self.stale_after
+        behind = old or "warn" in self.failures
+        return self.not_current() or ("the warnings are not yet worked out" if behind else None)
+
+    def _observed(self, at: np.datetime64) -> xr.Dataset:
+        observations = self.inbox.observations(at, alone=True, remember=False)
+        return observations if self.config.bbox is None else crop(observations, self.config.bbox)
+
+    def _frame_for_totals(self, at: np.datetime64) -> Field:
+        return read_frame(self._observed(at), 0)
+
+    def _record_newest(self) -> bool:
+        return any(map(self._record, self._recent()[:1]))
+
+    def _record_earlier(self) -> bool:
+        return any(map(self._record, self._recent()))
+
+    def _record(self, at: np.datetime64) -> bool:
+        """Keep an observed frame for the viewer and for scoring, as the models saw it."""
+        if self._done.get(("observed", at)) == (key := self.inbox.key(at)):
+            return False
+        observed, kept = self._observed(at), self.outputs.observed.items.get(at)
+        name, values = self.inbox.quantity, read_frame(observed, 0)
+        if kept is None or not np.array_equal(kept.plane(0), values, equal_nan=True):
+            frame = observed[[name]].drop_dims("station", errors="ignore")
+            recent = self._recent()
+            self.outputs.record(frame.copy(data={name: values[None]}), recent[-1], len(recent))
+        self._done["observed", at] = key
+        return True
+
+    def _score(self) -> bool:
+        return self.skill.score(self.outputs)

@@ -1,0 +1,117 @@
+"""`warn`: the service's warnings, from one forecast."""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.forecasts import ForecastStream
+from gustfront.core.grid import Grid
+from gustfront.core.observations import checked, convert, times_of
+from gustfront.core.times import Times, format_time
+from gustfront.core.windows import read_frame
+from gustfront.io.atomic import PathLike, exclusive, refuse_to_overwrite
+from gustfront.service.config import Config, load_config
+from gustfront.service.desk import Desk, Past, observed_rain, stream_of
+from gustfront.service.exports import into_tiffs, series_csv, tiff_names
+from gustfront.service.outlooks import Outlook, Watch
+from gustfront.service.places import Places
+from gustfront.service.records import instant, save_text
+
+
+def warn(
+    forecast: PathLike | xr.Dataset,
+    sites: PathLike,
+    *,
+    observed: xr.Dataset | None = None,
+    threshold: float | str | None = None,
+    out: PathLike | None = None,
+    webhook: str | None = None,
+) -> pd.DataFrame:
+    """A row for each rule at each site: its status, expected start, peak and probability.
+
+    Args:
+        forecast: A file or dataset, ours or anyone's.
+        sites: A list in TOML, CSV or GeoJSON. A service's config will do.
+        observed: The rain so far, which totals need.
+        threshold: For the sites that have no rule of their own.
+        out: A folder for `series.csv`, GeoTIFFs, `warnings.geojson` and the log. Later forecasts
+            into the same folder update and clear its warnings.
+        webhook: An address to post each of the log's events to. It needs `out`.
+    """
+    in_toml = Path(sites).suffix.lower() == ".toml"
+    config = load_config(sites if in_toml else None, (), sites, threshold, webhook=webhook)
+    # A config's webhook is the service's: trying an old forecast must not call anyone out.
+    config = config.model_copy(update={"webhook": webhook})
+    if not config.sites:
+        raise GustfrontError(f"{sites} lists no sites; write each under its own [[sites]]")
+    if webhook is not None and out is None:
+        raise GustfrontError("a webhook needs a folder to remember what it was told; give -o")
+    stream = stream_of(
+        forecast if isinstance(forecast, xr.Dataset) else Path(forecast).expanduser()
+    )
+    times, past = _past(observed, stream)
+    if out is None:
+        watch = Watch(stream, config.sites, Places(config.sites, stream.grid))
+        deque(watch.stream.leads, maxlen=0)
+        rows: list[Outlook] = watch.outlooks(observed_rain(watch, times, past, {}))
+    else:
+        folder = Path(out).expanduser()
+        inputs = [sites, *(() if isinstance(forecast, xr.Dataset) else [forecast])]
+        _check(folder, stream, inputs)
+        with exclusive(folder / "service"):
+            rows = _publish(config, folder, stream, times, past)
+    if (end := stream.reference_time + stream.lead_times[-1]) < np.datetime64("now"):
+        log.warning("this forecast is not current: it ended at %s UTC", format_time(end))
+    return pd.DataFrame([row.model_dump() for row in rows])
+
+
+def _past(observed: xr.Dataset | None, stream: ForecastStream) -> tuple[Times, Past]:
+    times: Times = np.array([], "datetime64[s]")
+    if observed is not None:
+        observed = convert(checked(observed), stream.quantity.name, stream.attributes["zr"])
+        if (region := Grid.of(observed).find(stream.grid)) is None:
+            raise GustfrontError("the observations are not on the forecast's grid")
+        observed, times = observed.isel(y=region[0], x=region[1]), times_of(observed)
+
+    def past(time: np.datetime64) -> Field:
+        assert observed is not None
+        return read_frame(observed, int(np.searchsorted(times, time)))
+
+    return times, past
+
+
+def _check(folder: Path, stream: ForecastStream, inputs: list[PathLike]) -> None:
+    if (folder / "state" / "service.json").exists():
+        raise GustfrontError(f"{folder} is a service's output; name another folder")
+    for name in ("series.csv", "warnings.geojson", "warnings.jsonl", *tiff_names(stream)):
+        refuse_to_overwrite(folder / name, inputs)
+        if (folder / name).exists() and not (folder / "state" / "warnings.json").exists():
+            raise GustfrontError(
+                f"{folder / name} exists and is not from warn; name another folder"
+            )
+
+
+def _publish(
+    config: Config, folder: Path, stream: ForecastStream, times: Times, past: Past
+) -> list[Outlook]:
+    desk = Desk(config, folder)
+    if (last := desk.ledger.book.time) is not None and instant(last) > stream.reference_time:
+        raise GustfrontError(
+            f"{folder} holds the warnings of a later forecast, from {format_time(instant(last))} "
+            "UTC; name another folder"
+        )
+    watch = desk.watch(into_tiffs(stream, folder))
+    deque(watch.stream.leads, maxlen=0)
+    desk.conclude(watch, times, past)
+    save_text(series_csv(watch), folder / "series.csv")
+    if desk.webhook is not None:
+        try:
+            desk.webhook.deliver()
+        except GustfrontError as error:
+            raise GustfrontError(f"{error}; the next run sends what is owed") from None
+    return list(desk.standings(stream.quantity, None))

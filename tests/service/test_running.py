@@ -1,0 +1,56 @@
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
+import numpy as np
+
+from tests.service.live import RAIN, at_pixel, site_file
+from tests.weather import STEP, lonlat_dataset
+
+
+def eventually(ask):
+    for _ in range(600):
+        if answer := ask():
+            return answer
+        time.sleep(0.1)
+    raise AssertionError("it never happened")
+
+
+def test_the_command_serves_arriving_files_without_torch_and_stops_cleanly(cli, tmp_path, receiver):
+    (radar := tmp_path / "radar").mkdir()
+    sites = site_file(
+        tmp_path, {"name": "A", "threshold": 0.1, "radius": "15km", **at_pixel(16, 20)}
+    )
+    options = ["-o", tmp_path / "out", "--port", "0", "--model", "extrapolation", "--sites", sites]
+    program = "import sys; sys.modules['torch'] = None; import gustfront.__main__"
+    command = [sys.executable, "-c", program, "serve", radar, *options, "--webhook", receiver.url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as service:
+        try:
+            url = re.search(r"http://127.0.0.1:\d+/", service.stderr.readline())[0]
+            assert httpx.get(f"{url}health").status_code == 503
+            assert "another process is writing" in cli("serve", radar, *options)[2]
+            start = np.datetime64("now", "m") - STEP
+            lonlat_dataset(RAIN[:2], start).to_netcdf(radar / "now.nc")
+            eventually(lambda: receiver.got)
+            point = httpx.get(f"{url}api/point", params=at_pixel(16, 20)).json()
+            assert (point["reference_time"], point["stale"]) == (f"{start + STEP}Z", False)
+            assert httpx.get(f"{url}health").status_code == 200
+        finally:
+            service.terminate()
+        assert service.wait(30) == 128 + signal.SIGTERM
+        assert "Traceback" not in service.stderr.read()
+    assert not list((tmp_path / "out").rglob(".*"))
+
+
+def test_a_taken_port_and_an_empty_replay_are_named(cli, tmp_path):
+    (radar := tmp_path / "radar").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "give another --port" in cli("serve", radar, "-o", tmp_path / "a", "--port", port)[2]
+    (radar / "a.nc").write_text("junk")
+    error = cli("serve", radar, "-o", tmp_path / "a", "--port", 0, "--replay")[2]
+    assert "nothing to replay: a.nc: is truncated" in error
