@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,13 @@ _AXIS_NAMES = {
     | {"projection_y_coordinate", "degrees_north", "degree_north", "degrees_n"},
 }
 NOMINAL_TIME = "nominal_time"
+NEAREST_WEATHER = "nearest_weather"
+"""The weather beside a frame may be from after it."""
 SIMULATED = "simulated"
 TARGET = "gustfront_quantity"
 """The attribute that tells the forecast quantity from its companions."""
+_DUST_ONLY = ("duexttau", "duaod550")
+"""They give way to the total AOD, which is what satellites see."""
 _METRES = {"m": 1.0, "km": 1000.0}
 
 
@@ -87,6 +92,7 @@ def pick_variable(
     held = [q for q in QUANTITIES.values() if q in known.values()]
     best = wanted if wanted in held else held[0]
     names = [name for name, q in known.items() if q is best]
+    names = [name for name in names if name.lower() not in _DUST_ONLY] or names
     if len(names) > 1 and best.name not in names:
         raise GustfrontError(f"{' and '.join(names)} both hold {best.name}; pick with --variable")
     return (best.name if best.name in names else names[0]), best
@@ -195,12 +201,20 @@ def _positions(
             raise GustfrontError("the axes are in degrees but the grid mapping is projected")
         xs = np.unwrap(xs, period=360)
         return (xs - 360 if xs.min() >= 180 else xs), ys, "degrees"
+    if unit.startswith("rad") and crs and (height := satellite_height(crs)):
+        return xs * height, ys * height, "m"  # scan angles
     if unit in _METRES:
         factor = _METRES[unit] / (system.axis_info[0].unit_conversion_factor if system else 1.0)
         return xs * factor, ys * factor, "m"
     if system and unit not in ("", "1"):
         raise GustfrontError(f"unknown unit {unit!r} on the x axis; use m, km or degrees")
     return xs, ys, "m" if system else "1"
+
+
+@lru_cache(maxsize=16)
+def satellite_height(crs: str) -> float | None:
+    """In metres, if this is a geostationary satellite's view."""
+    return crs_from(crs).to_cf().get("perspective_point_height")
 
 
 def _positions_without_axes(
@@ -233,7 +247,9 @@ def _time_variable(data: xr.Dataset, name: str) -> Hashable | None:
     candidates = [
         key
         for key, variable in data.variables.items()
-        if _is_time(variable) and variable.ndim <= 1 and set(variable.dims) <= dims
+        if _is_time(variable) and set(variable.dims) <= dims
+        # CAMS gives valid times by lead and by start, of which one may be long.
+        if variable.ndim <= 1 or (key == "valid_time" and variable.size in variable.shape)
     ]
 
     def rank(key: Hashable) -> tuple[bool, ...]:
@@ -268,7 +284,7 @@ def read_times(data: xr.Dataset, name: str) -> tuple[Times | None, np.ndarray | 
     if key is None:
         return None, None
     time = data.variables[key]
-    times = decode_times(np.atleast_1d(time.values), time)
+    times = decode_times(np.ravel(time.values), time)
     edges = time.attrs.get("bounds") or time.encoding.get("bounds")
     if edges in data.variables:
         bounds = data.variables[edges].transpose(*time.dims, ...)
@@ -288,7 +304,7 @@ def stated_period(attributes: Mapping[Hashable, Any]) -> np.timedelta64 | None:
 
 def read_marks(attributes: Mapping[Hashable, Any]) -> frozenset[str]:
     """Which of the attributes that follow data wherever it goes are set."""
-    marks = (NOMINAL_TIME, SIMULATED)
+    marks = (NOMINAL_TIME, SIMULATED, NEAREST_WEATHER)
     return frozenset(m for m in marks if str(attributes.get(m)).lower() in ("true", "1", "yes"))
 
 

@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
-from gustfront.core.quantities import QUANTITIES, Quantity
+from gustfront.core.quantities import QUANTITIES, Quantity, normalise_unit
 
 LAND_COVER = "land_cover"
 LAND_CLASSES = ("barren", "grass and shrub", "crop", "forest and built", "water and ice")
 ALWAYS = np.datetime64("1700-01-01T00:00:00")
 """The time of a frame that holds at all times."""
+NEAREST_WITHIN = np.timedelta64(90 * 60, "s")
+"""How far the dust paper looks, either way, for weather."""
 
 TAKLIMAKAN = Grid.from_corner((48, 64), 75.0, 42.0, 15 / 64, 7 / 48, "EPSG:4326")
 """The dust paper's box and grid."""
 
 
-def _field(
-    name: str, label: str, unit: str, low: float, high: float, **others: float
-) -> Quantity:
+def _field(name: str, label: str, unit: str, low: float, high: float, **others: float) -> Quantity:
     """Never forecast or drawn, so it has no thresholds or colours."""
     factors = {unit.lower(): 1.0} | others
     # Packing rounds a little past the ends of the range.
@@ -54,6 +55,15 @@ VARIABLES = QUANTITIES | WEATHER
 _RADAR = ("reflectivity", "rain_rate")
 COMPANIONS = {"aod": tuple(WEATHER), "wind_speed": _RADAR, "wind_gust": _RADAR}
 """What is joined to each quantity when it is opened together with it."""
+
+
+def weather_factor(name: str, unit: str | None) -> float:
+    """What multiplies a weather field into its unit here. With none stated, it is in that."""
+    field = WEATHER[name]
+    factor = field.factors.get(normalise_unit(str(unit or field.unit)))
+    if factor is None:
+        raise GustfrontError(f"unknown unit {unit!r} for {name}; convert it to {field.unit}")
+    return factor
 
 
 def valid_for(name: str) -> np.timedelta64:

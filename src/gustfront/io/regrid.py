@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
@@ -20,7 +21,8 @@ from gustfront.core.quantities import (
     rain_from_reflectivity,
     reflectivity_from_rain,
 )
-from gustfront.core.times import format_duration
+from gustfront.core.times import Times, format_duration, infer_step
+from gustfront.core.weather import LAND_CLASSES, LAND_COVER
 from gustfront.core.windows import remove_spikes
 
 _LINEAR_Z = (1.0, 1.0)
@@ -33,11 +35,19 @@ def crop(observations: xr.Dataset, bbox: Sequence[float]) -> xr.Dataset:
 
 
 def grid_at_resolution(grid: Grid, resolution: str | float) -> Grid:
-    """The grid with pixels of "2km", "500m", "0.05deg", or a bare number in its own unit."""
+    """The grid with pixels of "2km", "500m", "0.05deg", or a bare number in its own unit.
+
+    "48x64" gives the rows and columns instead.
+    """
+    if shape := re.fullmatch(r"([1-9]\d*)\s*x\s*([1-9]\d*)", str(resolution).strip().lower()):
+        rows, columns = (
+            old / int(new) for old, new in zip(grid.shape, shape.groups(), strict=True)
+        )
+        return grid.with_pixels(grid.dy * rows, grid.dx * columns)
     found = re.fullmatch(r"(\d*\.?\d+)\s*(km|m|deg|degrees?|°)?", str(resolution).strip().lower())
     if found is None or float(found[1]) == 0:
         raise GustfrontError(
-            f"resolution {resolution!r} is not a size; write it like 2km or 0.05deg"
+            f"resolution {resolution!r} is not a size; write it like 2km, 0.05deg or 48x64"
         )
     size, unit = float(found[1]), found[2]
     if unit is None:
@@ -53,14 +63,22 @@ def grid_at_resolution(grid: Grid, resolution: str | float) -> Grid:
 
 def regrid(observations: xr.Dataset, target: Grid) -> xr.Dataset:
     """Observations on another grid, of any projection."""
-    source = Grid.of(observations)
-    alike = source.crs == target.crs or not (source.crs and target.crs)
-    how = partial(resample if alike else reproject, source=source, target=target)
+    how = resampler(Grid.of(observations), target)
     return map_frames(observations, partial(transfer, how), target)
+
+
+def resampler(source: Grid, target: Grid) -> Callable[[Field], Field]:
+    turned = source.unit == "degrees" and target.west < source.bounds[0] - target.dx
+    alike = (source.crs == target.crs and not turned) or not (source.crs and target.crs)
+    return partial(resample if alike else reproject, source=source, target=target)
 
 
 def transfer(how: Callable[[Field], Field], quantity: Quantity, field: Field) -> Field:
     """A frame through `resample` or `reproject`, in the way that its quantity needs."""
+    if quantity.name == LAND_COVER:  # classes do not average: the commonest wins
+        unknown = field * 0
+        shares = np.stack([how((field == kind) + unknown) for kind in range(len(LAND_CLASSES))])
+        return shares.argmax(axis=0).astype(np.float32) + shares[0] * 0
     if quantity.name in QUANTITIES:
         field = remove_spikes(field, quantity)  # once averaged, a spike would pass for real rain
     if quantity.name != "reflectivity":
@@ -157,12 +175,18 @@ def _overlaps(
 
 def thin(observations: xr.Dataset, step: np.timedelta64) -> xr.Dataset:
     """The frames nearest each whole `step` on the clock, so that reruns pick the same ones."""
-    native = step_of(observations)
+    return observations.isel(time=on_step(times_of(observations), step, step_of(observations)))
+
+
+def on_step(
+    times: Times, step: np.timedelta64, native: np.timedelta64 | None = None
+) -> NDArray[np.bool_]:
+    native = native or infer_step(times)
     if native is not None and step % native:
         raise GustfrontError(
             f"the step {format_duration(step)} is not a multiple of the input's "
             f"{format_duration(native)}"
         )
     reach = native if native is not None else np.timedelta64(60, "s")
-    past_slot = (times_of(observations) - np.datetime64(0, "s") + reach // 2) % step
-    return observations.isel(time=past_slot < reach)
+    past_slot = (times - np.datetime64(0, "s") + reach // 2) % step
+    return past_slot < reach

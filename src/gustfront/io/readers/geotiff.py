@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 import rasterio
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, as_field
 from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
-from gustfront.core.quantities import resolve_quantity
+from gustfront.core.quantities import recognise, resolve_quantity
 from gustfront.core.times import parse_time
+from gustfront.io.readers import land_cover
 from gustfront.io.readers.coding import Coding
 
 # Not TIFFTAG_DATETIME, which is when the file was written.
@@ -32,6 +34,10 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
             unit = raster.units[index] or tags.get("units") or tags.get("unit")
             labels = [tags.get(key) for key in ("quantity", "standard_name", "long_name")]
             named = [label for label in (*labels, raster.descriptions[index]) if label]
+            stamp = next((tags[key] for key in _TIME_TAGS if key in tags), None)
+            bare = not (stamp or "gain" in tags or recognise(named, unit))
+            if bare and options.quantity in (None, "aod") and land_cover.looks_like_it(raster):
+                return [land_cover.frame(grid, partial(_load, path, band, as_field, flip))]
             quantity = resolve_quantity(named, options.unit or unit, options.quantity)
             nodata = tags.get("nodata", raster.nodatavals[index])
             coding = Coding(
@@ -42,9 +48,9 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
                 unobserved=() if nodata is None else (float(nodata),),
                 nothing=(float(tags["undetect"]),) if "undetect" in tags else (),
             )
-            stamp = next((tags[key] for key in _TIME_TAGS if key in tags), None)
             time = parse_time(stamp, "its time") if stamp and options.first_time is None else None
-            frames.append(Frame(time, grid, quantity, partial(_load, path, band, coding, flip)))
+            load = partial(_load, path, band, coding.decode, flip)
+            frames.append(Frame(time, grid, quantity, load))
         return frames
 
 
@@ -80,10 +86,9 @@ def _grid(raster: Any, given_crs: str | None) -> tuple[Grid, bool]:
     ), transform.e > 0
 
 
-def _load(path: Path, band: int, coding: Coding, flip: bool) -> Field:
+def _load(path: Path, band: int, decode: Callable[[np.ndarray], Field], flip: bool) -> Field:
     with _open(path) as raster:
-        codes = raster.read(band)
-        field = coding.decode(codes)
+        field = decode(raster.read(band))
         if rasterio.enums.MaskFlags.per_dataset in raster.mask_flag_enums[band - 1]:
             field[raster.read_masks(band) == 0] = np.nan
     return np.ascontiguousarray(field[::-1]) if flip else field

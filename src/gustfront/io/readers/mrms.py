@@ -1,9 +1,6 @@
 """NOAA's MRMS mosaics in GRIB2, gzipped or not."""
 
 import gzip
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -14,8 +11,8 @@ import numpy as np
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame, ReadOptions
-from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity, resolve_quantity, to_physical
+from gustfront.io.readers.grib import grid_of, opened, values_of
 
 # ecCodes does not know NSSL's table. By discipline, category and number: quantity, unit, period.
 # Their codes for "missing" and "no coverage" are all below what `to_physical` accepts.
@@ -27,32 +24,24 @@ _PRODUCTS = {
     (209, 10, 0): ("reflectivity", "dBZ", None),  # MergedReflectivityQCComposite
 }
 _MAX_BYTES = 2**30
-# One at a time: ecCodes is thread-safe only in some builds, and decodes to 8 bytes a pixel.
-_ECCODES = threading.Lock()
 
 
 def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
     message = _read_message(path)
     if message is None:
         return None
-    with _opened(message) as get:
+    with opened(message) as get:
         product = tuple(get(key) for key in ("discipline", "parameterCategory", "parameterNumber"))
         if product not in _PRODUCTS and not (options.quantity and product[0] == 209):
             raise GustfrontError(
                 f"GRIB product {product} is not an MRMS rain or reflectivity product that "
                 "gustfront knows; if it is one, give --quantity and --unit"
             )
-        if get("gridType") != "regular_ll" or get("scanningMode") not in (0, 64):
-            raise GustfrontError("its GRIB grid is not plain longitude and latitude")
         label, unit, period = _PRODUCTS.get(product, ("", None, None))
         quantity = resolve_quantity([label], options.unit or unit, options.quantity)
         clock = (get(key) for key in ("year", "month", "day", "hour", "minute", "second"))
         time = np.datetime64(datetime(*clock), "s")
-        latitudes = [get(f"latitudeOf{end}GridPointInDegrees") for end in ("First", "Last")]
-        west = (get("longitudeOfFirstGridPointInDegrees") + 180) % 360 - 180
-        dx, dy = (get(f"{axis}DirectionIncrementInDegrees") for axis in "ij")
-        shape = get("Nj"), get("Ni")
-        grid = Grid(shape, round(west, 6), max(latitudes), dx, dy, "EPSG:4326", "degrees")
+        grid = grid_of(get)
     factor = options.factor(quantity, unit, period)
     return [Frame(time, grid, quantity, partial(_load, path, quantity, factor))]
 
@@ -65,7 +54,7 @@ def _read_message(path: Path) -> bytes | None:
             return None
         length = int.from_bytes(head[8:])
         if len(head) == 16 and (head[7] != 2 or length > _MAX_BYTES):
-            raise GustfrontError("is not an MRMS file, which is GRIB edition 2 and under 1 GB")
+            raise GustfrontError("is not an MRMS file (GRIB 2, under 1 GB), nor weather we read")
         message: bytes = head + file.read(max(length - 16, 0))
         if len(message) != length or not message.endswith(b"7777"):
             raise EOFError(f"the GRIB message ends after {len(message)} of {length} bytes")
@@ -74,27 +63,6 @@ def _read_message(path: Path) -> bytes | None:
         return message
 
 
-@contextmanager
-def _opened(message: bytes) -> Iterator[Any]:
-    """A function from a GRIB key to its value."""
-    import eccodes  # not above: any gzip file in a folder brings this module in
-
-    with _ECCODES:
-        handle = eccodes.codes_new_from_message(message)
-        try:
-            eccodes.codes_set(handle, "missingValue", -9999)
-            yield (
-                lambda key: (
-                    eccodes.codes_get_values(handle)
-                    if key == "values"
-                    else eccodes.codes_get(handle, key)
-                )
-            )
-        finally:
-            eccodes.codes_release(handle)
-
-
 def _load(path: Path, quantity: Quantity, factor: float) -> Field:
-    with _opened(_read_message(path) or b"") as get:
-        values = get("values").reshape(get("Nj"), get("Ni"))
-        return to_physical(values[::-1] if get("jScansPositively") else values, quantity, factor)
+    with opened(_read_message(path) or b"") as get:
+        return to_physical(values_of(get), quantity, factor)

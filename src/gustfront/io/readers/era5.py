@@ -1,0 +1,81 @@
+"""Weather in NetCDF under ERA5's names: the old and the new layout, single and model levels."""
+
+from collections.abc import Hashable
+from functools import partial, reduce
+
+import numpy as np
+import xarray as xr
+
+from gustfront.core import cf
+from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError
+from gustfront.core.frames import Frame
+from gustfront.core.quantities import Quantity, normalise_unit, to_physical
+from gustfront.core.weather import WEATHER, weather_factor
+from gustfront.io.readers.fetching import Fetch
+from gustfront.io.readers.levels import ON_LEVELS, level_frames
+
+_LEVELS = ("model_level", "hybrid", "level")
+_RELEASES = "expver"
+"""Old files that span the final and the preliminary release hold each time in one of the two."""
+
+
+def is_from_ecmwf(data: xr.Dataset) -> bool:
+    return "GRIB_centre" in data.attrs or "grib_to_netcdf" in str(data.attrs.get("history"))
+
+
+def frames(data: xr.Dataset, fetch: Fetch) -> list[Frame]:
+    """Those of the weather variables, if it has any."""
+    found = []
+    for name in (name for name in WEATHER if name in data.data_vars and data[name].ndim >= 2):
+        layout, times = _axes(data, name)
+        factor = weather_factor(name, data[name].attrs.get("units"))
+        for index, time in enumerate(times):
+            load = partial(_decode, fetch, layout, {layout.along: index}, WEATHER[name], factor)
+            found.append(
+                Frame(time, layout.grid, WEATHER[name], load, marks=cf.read_marks(data.attrs))
+            )
+    level = next((dim for dim in _LEVELS if dim in data.dims and _counts_levels(data[dim])), None)
+    names = [name for name in ON_LEVELS if name in data.data_vars and level in data[name].dims]
+    if names:
+        layout, times = _axes(data.isel({level: 0}), names[0])
+        for index, time in enumerate(times):
+            columns = {
+                name: {
+                    int(number): partial(
+                        _read, fetch, name, layout, {layout.along: index, level: k}
+                    )
+                    for k, number in enumerate(data[level].values)
+                }
+                for name in names
+            }
+            found += level_frames(time, layout.grid, columns)
+    return found
+
+
+def _counts_levels(axis: xr.DataArray) -> bool:
+    return normalise_unit(str(axis.attrs.get("units", "1"))) in ("1", "", "level")
+
+
+def _axes(data: xr.Dataset, name: str) -> tuple[cf.Layout, list[np.datetime64]]:
+    data = data.isel({_RELEASES: 0}, missing_dims="ignore")
+    times = cf.read_times(data, name)[0]
+    if times is None:
+        raise GustfrontError(f"its weather variable {name} states no time")
+    return cf.read_layout(data, name), list(times)
+
+
+def _read(fetch: Fetch, name: str, layout: cf.Layout, place: dict[Hashable, int]) -> Field:
+    values = cf.unpack(fetch({name: place})[0])
+    releases = [
+        values.isel({_RELEASES: i}, missing_dims="ignore")
+        for i in range(values.sizes.get(_RELEASES, 1))
+    ]
+    merged = reduce(xr.Variable.fillna, releases)
+    return layout.orient(layout.frame(merged, 0)).astype(np.float32)
+
+
+def _decode(
+    fetch: Fetch, layout: cf.Layout, place: dict[Hashable, int], quantity: Quantity, factor: float
+) -> Field:
+    return to_physical(_read(fetch, layout.variable, layout, place), quantity, factor)
