@@ -41,7 +41,8 @@ def simulate_dust(*, frames: int = 40, size: int = 64, seed: int = 0) -> xr.Data
         )
     grid = replace(TAKLIMAKAN, shape=(size * 3 // 4, size))
     basin = _Basin(np.random.default_rng(seed), grid)
-    ticks, records = [], []
+    ticks: list[int] = []
+    records = []
     dust, tick = basin.haze.copy(), 0
     while len(ticks) < frames:
         hour = tick / _PER_HOUR
@@ -83,7 +84,7 @@ class _Basin:
 
         self.land = np.digitize(self._noise(6) + 0.3 * self._noise(1.5), (0.4, 0.9, 1.3, 1.8))
         hot_spots = np.exp(0.9 * self._noise(2.5).clip(max=2))
-        self.supply = np.float32([1, 0.3, 0.12, 0, 0])[self.land] * hot_spots
+        self.supply = np.array([1, 0.3, 0.12, 0, 0], np.float32)[self.land] * hot_spots
         self.soil_water = 0.02 + 0.09 * (self._noise(9) - 0.3).clip(0) + 0.02 * (self.land > 0)
         self.threshold = 6.0 * (1 + 4 * self.soil_water) + 0.4 * self._noise(3)
         self.haze = 0.22 * np.exp(0.4 * self._noise(10))
@@ -121,8 +122,8 @@ class _Basin:
         north = 1.12 * air.north - 0.15 * air.east + 1.2 * self.eddies[1](hour)
         back = np.dstack([-east / self.dx, north / self.dy]).astype(np.float32) * _STEP
         flags = cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP
-        dust = cv2.remap(dust, back, None, flags, borderMode=cv2.BORDER_REPLICATE)
-        dust = cv2.GaussianBlur(dust, (3, 3), 0.4)
+        moved = cv2.remap(dust, back, None, flags, borderMode=cv2.BORDER_REPLICATE)
+        dust = np.asarray(cv2.GaussianBlur(moved, (3, 3), 0.4), np.float32)
         settled = (dust - self.haze) * (1 - math.exp(-_STEP / (14 * 3600)))
         return (dust + emitted - settled).clip(0).astype(np.float32)
 
@@ -164,7 +165,8 @@ class _Basin:
         }
 
     def _cloud(self, hour: float) -> Field:
-        drift = np.float32([[1, 0, (hour % 24 - 12) * 3], [0, 1, 0]])  # a westerly high above the dust
+        # A westerly high above the dust.
+        drift = np.array([[1, 0, (hour % 24 - 12) * 3], [0, 1, 0.0]])
         moved = cv2.warpAffine(
             self.clouds(hour), drift, self.shape[::-1], borderMode=cv2.BORDER_REFLECT
         )

@@ -12,7 +12,7 @@ from gustfront.networks.losses import Scale, soft_csi
 
 WEIGHTS = {
     "reconstruction": 1.0,
-    "high_value": 0.5,
+    "high_value": 1.0,
     "events": 0.002,
     "gradient": 0.1,
     "mass_balance": 0.05,
@@ -35,7 +35,8 @@ def dust_losses(
     Terms about a part that the network lacks are 0.
     """
     valid = ~target.isnan()
-    weight = valid.to(target.dtype)
+    # Errors grow with the lead, and would otherwise drown those of the first.
+    weight = valid / torch.arange(1, len(steps) + 1, device=target.device)[:, None, None]
     aod = torch.cat([step.aod for step in steps], 1)
     truth = torch.where(valid, target, aod.detach())
     latest = torch.cat([step.quality.latest for step in steps], 1).detach()

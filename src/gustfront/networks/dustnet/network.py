@@ -120,7 +120,9 @@ class DustNet(nn.Module):
         self.background = heads.Background(hidden)
         self.memory = heads.Memory(width)
         self.source = heads.SourceStream(width) if source else None
-        self.transport = heads.TransportStream(hidden, width, frames_in, physics) if transport else None
+        self.transport = (
+            heads.TransportStream(hidden, width, frames_in, physics) if transport else None
+        )
         self.blend = heads.PersistenceBlend(width)
         kinds: dict[Kind, bool] = {
             "tail": tail_refiner,
