@@ -23,15 +23,26 @@ _BREAKDOWNS = {
     "season": "By season",
     "event": "By event",
 }
+_DUST = {
+    "intensity": "Intensity of each split: the share of observed pixels in each class of AOD",
+    "quantiles": "Tail quantiles",
+    "residuals": "Residuals by observed AOD",
+    "wind_directions": "Residuals by where the mean wind comes from (m/s, at 100 m or else 10 m)",
+    "regimes": "Physics activation by regime: strong is a wind from 8 m/s, a shear from 0.03/s",
+}
 
 
 def report(scores: Scores, out: PathLike) -> Path:
-    """Write scores.csv, differences.csv, breakdowns.csv and report.html. Returns the last."""
+    """Write scores.csv, differences.csv, breakdowns.csv and report.html. Returns the last.
+
+    For AOD there is also a dust_*.csv for each of the dust diagnostics.
+    """
     folder = Path(out).expanduser()
     files = {
         "scores.csv": _csv(scores.table),
         "differences.csv": _csv(scores.differences),
         "breakdowns.csv": _csv(scores.breakdowns),
+        **{f"dust_{name}.csv": _csv(table) for name, table in scores.dust().items()},
         "report.html": _page(scores),
     }
     for name, text in files.items():
@@ -58,9 +69,9 @@ def _picture(figure: Figure | None) -> dict[str, Any] | None:
     return {"source": source, "width": round(100 * figure.get_figwidth())}
 
 
-def _breakdown(scores: Scores, by: str) -> pd.DataFrame:
+def _breakdown(scores: Scores, by: str, score: str) -> pd.DataFrame:
     rows = scores.breakdowns
-    rows = rows[(rows["by"] == by) & (rows["score"] == scores.headline)].to_numpy()
+    rows = rows[(rows["by"] == by) & (rows["score"] == score)].to_numpy()
     count = len(scores.models)
     cells = [
         [group[0][1], group[0][2], *(with_interval(*row[-3:]) for row in group)]
@@ -69,9 +80,17 @@ def _breakdown(scores: Scores, by: str) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=[by, "cases", *scores.models])
 
 
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    text = table.map(lambda cell: f"{cell:.3f}" if isinstance(cell, float) else cell)
+    return text.replace("nan", "").rename(
+        columns=lambda name: name.replace("_", " ").removeprefix("group")
+    )
+
+
 def _page(scores: Scores) -> str:
     loader = jinja2.PackageLoader("gustfront.display", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html.j2")
+    dust = scores.dust()
     with mpl.rc_context({"text.parse_math": False, "font.size": 9, "axes.titlesize": 10}):
         has_chances = "reliability" in scores.diagnostics
         pictures = {
@@ -88,7 +107,11 @@ def _page(scores: Scores) -> str:
         pictures=pictures,
         examples=examples,
         summary=scores.summary(["csi_mean", "csi", "brier", "crps", "mae", "rmse", "coverage"]),
-        breakdowns={title: _breakdown(scores, by) for by, title in _BREAKDOWNS.items()},
+        breakdowns={
+            score: {title: _breakdown(scores, by, score) for by, title in _BREAKDOWNS.items()}
+            for score in [scores.headline, *["rmse"] * bool(dust)]
+        },
+        dust={_DUST[name]: _readable(table) for name, table in dust.items()},
         most=_MAX_GROUPS_SHOWN,
         too_few=TOO_FEW,
         version=gustfront.__version__,

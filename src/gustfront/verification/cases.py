@@ -16,6 +16,7 @@ from gustfront.core.observations import keep_decoded, quantity_of, times_of
 from gustfront.core.readings import STATION
 from gustfront.core.times import match_times
 from gustfront.io.regrid import resample
+from gustfront.verification.dust import dust_sums, weather_at
 from gustfront.verification.fields import (
     Common,
     Mask,
@@ -110,6 +111,7 @@ def score_cases(
     truth_at = lru_cache(min(reach + 1, held))(lambda i: Truth(observed(i), job.settings))
     pixels = observations.sizes[STATION] if points else math.prod(grid.shape)
     scorer = _Scorer(job, len(cases[0].sources), grid.matches(job.grid))
+    dusty = job.settings.quantity.name == "aod" and not points
     outcomes = []
     for case in cases:
         start, *valid = match_times(
@@ -122,6 +124,8 @@ def score_cases(
         ]
         if points:
             streams = [(answer.map(points.sample) for answer in stream) for stream in streams]
+        if dusty:
+            scorer.weather = weather_at(observations, start)
         by_lead = {
             lead: scorer.score(lead, answers, truth_at(index))
             for lead, (index, *answers) in enumerate(zip(valid, *streams, strict=True))
@@ -154,6 +158,8 @@ class _Scorer:
     def __init__(self, job: Job, models: int, on_main_grid: bool) -> None:
         self.job, self.on_main_grid = job, on_main_grid
         self.extras: Sums = {}
+        self.weather: dict[str, Field] = {}
+        """At the start of the case."""
         self._latest: dict[int, Prepared] = {}
         mapped = on_main_grid and "maps" in job.settings.families
         # The count, then each model's error and absolute error.
@@ -179,6 +185,8 @@ class _Scorer:
                 sums["crps"] = self._crps(model, answer, sums, common)
             results.append(sums)
             errors.append(error)
+        if self.job.settings.quantity.name == "aod" and common.count:
+            add_into(self.extras, dust_sums(answers, errors, common, self.weather))
         if self.maps is not None:
             layers = (common.mask, *(layer for error in errors for layer in (error, np.abs(error))))
             for total, layer in zip(self.maps, layers, strict=True):

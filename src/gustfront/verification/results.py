@@ -13,6 +13,7 @@ from gustfront.core.cf import SIMULATED
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.times import MINUTE
 from gustfront.verification.cases import Job
+from gustfront.verification.dust import dust_tables
 from gustfront.verification.examples import Example
 from gustfront.verification.fields import Sums
 from gustfront.verification.scores import reliability_bins
@@ -47,7 +48,7 @@ class Scores:
     marks: set[str]
     job: Job
     diagnostics: Sums
-    """`reliability`, `maps`, `spectra/LEAD`, `ranks/MODEL/MEMBERS`, where they were computed."""
+    """`reliability`, `maps`, `spectra/LEAD`, `ranks/MODEL/MEMBERS`, `dust/...`, if computed."""
     examples: list[Example] = field(default_factory=list)
 
     def get(
@@ -110,6 +111,10 @@ class Scores:
                 judgement = f"{real} (95% interval {low:+.3f} to {high:+.3f})"
             lines.append(f"Against {other} it is {gap:+.3f}: {judgement}.")
         return lines
+
+    def dust(self) -> dict[str, pd.DataFrame]:
+        """For AOD, by name: intensity, quantiles, residuals, wind_directions and regimes."""
+        return dust_tables(self.diagnostics, self.models)
 
     def scope(self) -> str:
         """One line on what was scored."""
