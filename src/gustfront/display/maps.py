@@ -28,6 +28,7 @@ from gustfront.core.observations import (
 from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, format_time, match_times
 from gustfront.display.canvas import Classes, View, add_key, classify
+from gustfront.display.explanations import DOTS, doubtful_points, explanation, is_explained, stipple
 from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
 
 _SUFFIXES = (".gif", ".png", ".pdf", ".svg", ".jpg")
@@ -39,6 +40,8 @@ _FRAME_MS, _LAST_FRAME_MS = 220, 1200
 class Panel:
     title: str
     picture: Classes
+    dots: np.ndarray | None = None
+    """x and y of the pixels of low confidence."""
 
 
 def plot(
@@ -47,7 +50,8 @@ def plot(
     """Draw a forecast or observations, and save them if `out` is given.
 
     A .gif animates every time; .png, .pdf, .svg and .jpg show up to six as panels. With
-    `observed`, what happened is shown beside a forecast, if any of its times are there.
+    `observed`, what happened is shown beside a forecast, if any of its times are there. Without
+    it, a still picture of an explained dust forecast shows the parts of its last lead.
     """
     data = data if isinstance(data, xr.Dataset) and is_forecast(data) else checked(data)
     path = None if out is None else Path(out).expanduser()
@@ -55,6 +59,8 @@ def plot(
         check_picture_output(path, sources_of(data))
     animated = path is not None and path.suffix.lower() == ".gif"
     truth = _what_happened(data, observed) if observed is not None and is_forecast(data) else None
+    if is_explained(data) and truth is None and not animated:
+        return _saved(explanation(data, _heading(data)), path)
     count = data["time"].size
     shown = min(count, _MAX_ANIMATED if animated else 6 if truth is None else 4)
     if animated and shown < count:
@@ -75,12 +81,17 @@ def plot(
             [m[0] for m in moments[start : start + across]] for start in range(0, shown, across)
         ]
     figure, images = lay_out(_heading(data), quantity_of(data), view, rows)
+    if path is None or not animated:
+        return _saved(figure, path)
+    with atomic_output(path) as scratch:
+        _animate(figure, images, view, moments, scratch)
+    return figure
+
+
+def _saved(figure: Figure, path: Path | None) -> Figure:
     if path is not None:
         with atomic_output(path) as scratch:
-            if animated:
-                _animate(figure, images, view, moments, scratch)
-            else:
-                figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=130)
+            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=130)
     return figure
 
 
@@ -114,7 +125,8 @@ def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int
     picture = classify(data.variables[quantity.name][index].values, quantity)
     if not is_forecast(data):
         return [Panel(valid, picture)]
-    panels = [Panel(f"+{data['lead_time'].values[index] / MINUTE:g} min, valid {valid}", picture)]
+    title = f"+{data['lead_time'].values[index] / MINUTE:g} min, valid {valid}"
+    panels = [Panel(title, picture, doubtful_points(data, index))]
     if truth is not None:
         frame = truth[index]
         seen = np.zeros_like(picture) if frame is None else classify(frame.values, quantity)
@@ -158,10 +170,14 @@ def lay_out(
             y = bottom + (len(rows) - 1 - r) * pitch_y
             axes = figure.add_axes(box(left + c * pitch_x, y, width, height))
             images.append(view.draw(axes, panel.picture, quantity))
+            if panel.dots is not None:
+                stipple(axes, panel.dots)
             axes.set_title(panel.title, fontsize=10, y=1, pad=5)
             axes.tick_params(labelleft=c == 0, labelbottom=r == len(rows) - 1)
     figure.suptitle(heading, y=1 - 0.12 / size[1], fontsize=11, weight="bold", parse_math=False)
     add_key(figure, figure.add_axes(box(size[0] / 2 - 2.9, 0.5, 3.8, 0.15)), quantity)
+    if rows[0][0].dots is not None:
+        figure.text(0.5 + 1.17 / size[0], 0.3 / size[1], DOTS, fontsize=8)
     return figure, images
 
 
@@ -182,6 +198,8 @@ def _animate(
             axes = image.axes
             image.set_data(panel.picture[view.rows, view.columns])
             axes.title.set_text(panel.title)
+            if panel.dots is not None:
+                axes.collections[-1].set_offsets(panel.dots)
             for artist in (image, *axes.collections, *axes.spines.values(), axes.title):
                 axes.draw_artist(artist)
         rgb = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
