@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from gustfront.display.maps import plot
     from gustfront.display.report import report
     from gustfront.io.any_forecast import as_forecast
+    from gustfront.io.feeds import fetch
     from gustfront.io.forecast_files import open_forecast
     from gustfront.io.opening import open, open_archive, open_stations
     from gustfront.io.store import ingest
     from gustfront.io.summary import info
     from gustfront.models.forecasting import forecast
     from gustfront.models.registry import load_model
+    from gustfront.service.running import serve
+    from gustfront.service.warning import warn
     from gustfront.simulation.rain import simulate_rain
     from gustfront.training.trainer import train
     from gustfront.verification.hindcast import verify
@@ -28,6 +31,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "as_forecast": "io.any_forecast",
     "as_observations": "core.observations",
+    "fetch": "io.feeds",
     "forecast": "models.forecasting",
     "info": "io.summary",
     "ingest": "io.store",
@@ -39,15 +43,18 @@ _HOMES = {
     "plot": "display.maps",
     "report": "display.report",
     "score": "verification.scoring",
+    "serve": "service.running",
     "simulate_rain": "simulation.rain",
     "train": "training.trainer",
     "verify": "verification.hindcast",
+    "warn": "service.warning",
 }
 
 __all__ = [
     "GustfrontError",
     "as_forecast",
     "as_observations",
+    "fetch",
     "forecast",
     "info",
     "ingest",
@@ -60,9 +67,11 @@ __all__ = [
     "plot",
     "report",
     "score",
+    "serve",
     "simulate_rain",
     "train",
     "verify",
+    "warn",
 ]
 
 

@@ -26,8 +26,14 @@ def demo(
     out: Annotated[Path, text("The folder to write to (demo).", "DIR", "--out", "-o")] = Path(
         "demo"
     ),
+    serve: Annotated[bool, typer.Option("--serve", help="Show the live viewer instead.")] = False,
+    port: Annotated[int, text("The viewer's port. By default 8000.", "N")] = 8000,
 ) -> None:
     """Simulate a storm, forecast it and draw the result."""
+    if serve:
+        from gustfront.service.demo import serve_demo
+
+        return serve_demo(port)
     storm = gustfront.simulate_rain(seed=7)
     start = storm["time"].values[11]
     nowcast = gustfront.forecast(storm, at=start, lead="2h", out=out / "forecast.nc")

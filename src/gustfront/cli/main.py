@@ -10,6 +10,7 @@ import typer
 
 import gustfront
 from gustfront.cli.commands import demo, forecast, info, ingest, plot, simulate, train
+from gustfront.cli.serving import fetch, serve, warn
 from gustfront.cli.verifying import score, verify
 from gustfront.core.errors import GustfrontError, log
 
@@ -20,6 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (demo, info, ingest, forecast, train, verify, score, plot, simulate):
+    app.command()(command)
+for command in (fetch, serve, warn):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and never in place of an input."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -73,8 +74,16 @@ def reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
+        code = errno.ENOSPC if _is_full(path) else error.errno  # NetCDF calls it other things
+        cause = os.strerror(code) if code and code > 0 else error
         raise GustfrontError(f"cannot write {path}: {cause}") from error
+
+
+def _is_full(path: Path) -> bool:
+    with suppress(OSError):
+        usage = shutil.disk_usage(path.parent)
+        return usage.total > 0 and usage.free < 2**16
+    return False
 
 
 def _flush(path: Path) -> None:

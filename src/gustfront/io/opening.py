@@ -100,14 +100,14 @@ def scan_inputs(inputs: Inputs, beside: Sequence[Frame] = (), **given: Any) -> l
     for path in track(sorted(files, key=is_table, reverse=True), "Scanning", len(files)):
         try:
             if not is_table(path):
-                frames += _scan_file(path, _for_grids(options, tables))
+                frames += _scan_file(path, for_grids(options, tables))
             elif (listed := jiangsu.scan(path)) is not None:
                 frames += listed
             else:
                 tables.append(load_table(path, options))
         except NotObservations as error:
             passed_over[path] = error
-    frames = _with_times(frames, _for_grids(options, tables)) if frames else []
+    frames = _with_times(frames, for_grids(options, tables)) if frames else []
     if any(table.has_readings for table in tables):
         radar = [f for f in (*frames, *beside) if f.quantity.name in COMPANIONS["wind_speed"]]
         source = next(str(table.path) for table in tables if table.has_readings)
@@ -133,7 +133,8 @@ def scan_inputs(inputs: Inputs, beside: Sequence[Frame] = (), **given: Any) -> l
     return frames
 
 
-def _for_grids(options: ReadOptions, tables: Sequence[Table]) -> ReadOptions:
+def for_grids(options: ReadOptions, tables: Sequence[Table]) -> ReadOptions:
+    """`options` less what is meant for the station tables that were given with the grids."""
     if not any(table.has_readings for table in tables):
         return options
     return replace(

@@ -37,7 +37,9 @@ def read_text(path: Path, limit: int) -> str:
         ) from None
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> pd.DataFrame | None:
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool], *, growing: bool = True
+) -> pd.DataFrame | None:
     """The rows under the first line that `is_header`; None if there is no such line.
 
     Columns are categories of stripped text, and the index holds line numbers.
@@ -55,7 +57,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> pd.DataFra
     body = text.split("\n", titles + 1)[titles + 1 :] or [""]
     whole, _, last = body[0].rpartition("\n")
     # A last line that lacks fields and its line break is still being written.
-    rows = whole if last.count(separator) < len(names) - 1 else body[0]
+    rows = whole if growing and last.count(separator) < len(names) - 1 else body[0]
     try:
         # The spare column takes a trailing separator, and shows a row that has slipped.
         table = pd.read_csv(
