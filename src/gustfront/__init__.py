@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gustfront.models.registry import load_model
     from gustfront.service.running import serve
     from gustfront.service.warning import warn
+    from gustfront.simulation.dust import simulate_dust
     from gustfront.simulation.rain import simulate_rain
     from gustfront.training.trainer import train
     from gustfront.verification.hindcast import verify
@@ -44,6 +45,7 @@ _HOMES = {
     "report": "display.report",
     "score": "verification.scoring",
     "serve": "service.running",
+    "simulate_dust": "simulation.dust",
     "simulate_rain": "simulation.rain",
     "train": "training.trainer",
     "verify": "verification.hindcast",
@@ -68,6 +70,7 @@ __all__ = [
     "report",
     "score",
     "serve",
+    "simulate_dust",
     "simulate_rain",
     "train",
     "verify",

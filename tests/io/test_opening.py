@@ -110,8 +110,8 @@ def test_globs_and_lists(tmp_path):
 
 def test_a_forecast_decodes_only_the_frames_it_uses(tmp_path, monkeypatch):
     paths = write_frames(tmp_path, showers((24, 32), range(20)))
-    decoded, read = [], netcdf._read
-    monkeypatch.setattr(netcdf, "_read", lambda path, *a: decoded.append(path) or read(path, *a))
+    decoded, read = [], netcdf._fetch
+    monkeypatch.setattr(netcdf, "_fetch", lambda path, *a: decoded.append(path) or read(path, *a))
     observations = gustfront.open(tmp_path)
     assert not decoded
     gustfront.forecast(observations, at=START + 10 * STEP)

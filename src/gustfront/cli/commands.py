@@ -42,6 +42,17 @@ def demo(
     typer.echo("A two-hour forecast of a simulated storm, beside what the storm went on to do:")
     for name in ("forecast.gif", "forecast.png", "forecast.nc"):
         typer.echo(out / name)
+    _demo_dust(out)
+
+
+def _demo_dust(out: Path) -> None:
+    day = gustfront.simulate_dust(seed=2)
+    start = day["time"].values[20]
+    nowcast = gustfront.forecast(day, "wind-advection", at=start, out=out / "dust.nc")
+    gustfront.plot(nowcast, out / "dust.png", observed=day)
+    typer.echo("An hour of simulated dust, carried by the wind:")
+    for name in ("dust.png", "dust.nc"):
+        typer.echo(out / name)
 
 
 @reads_files
@@ -55,8 +66,14 @@ def ingest(
     inputs: Inputs,
     out: Annotated[Path, text("The store to make or add to.", "STORE.zarr", "--out", "-o")],
     bbox: Bbox = None,
-    resolution: Annotated[str | None, text("New pixel size: 2km, 500m, 0.05deg.", "SIZE")] = None,
+    resolution: Annotated[
+        str | None, text("New pixel size: 2km, 0.05deg; or 48x64.", "SIZE")
+    ] = None,
     step: Annotated[str | None, text("Keep one frame in each such step.", "DURATION")] = None,
+    weather: Annotated[
+        str | None,
+        text("Beside AOD: latest (the default) or nearest.", "MATCH"),
+    ] = None,
     scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
@@ -67,6 +84,7 @@ def ingest(
         bbox=box(bbox),
         resolution=resolution,
         step=step,
+        weather=weather,
         scheduler=scheduler,
         **reading,
     )
@@ -180,11 +198,13 @@ def plot(
 
 
 def simulate(
-    hazard: Annotated[Literal["rain"], typer.Argument(metavar="HAZARD", help="rain.")],
+    hazard: Annotated[
+        Literal["rain", "dust"], typer.Argument(metavar="HAZARD", help="rain or dust.")
+    ],
     out: Annotated[Path, text("The folder to write to.", "DIR", "--out", "-o")],
     events: Annotated[int, typer.Option(min=1, max=10_000, help="How many storms.")] = 4,
-    frames: Annotated[int, typer.Option(help="Frames in each, 5 minutes apart.")] = 36,
-    size: Annotated[int, typer.Option(help="Side of the grid, in 1 km pixels.")] = 320,
+    frames: Annotated[int | None, typer.Option(help="Frames in each.")] = None,
+    size: Annotated[int | None, typer.Option(help="Width of the grid, in pixels.")] = None,
     seed: Annotated[int, typer.Option(help="The first storm's seed.")] = 0,
 ) -> None:
     """Write simulated weather, one NetCDF file for each event."""
@@ -196,8 +216,10 @@ def simulate(
     for path in filter(Path.exists, paths.values()):
         raise gustfront.GustfrontError(f"{path} exists; name another folder or --seed")
     for number, path in paths.items():
-        storm = gustfront.simulate_rain(frames=frames, size=size, seed=number)
-        # Two days apart, so that the folder also opens as one sequence.
-        later = storm["time"] + np.timedelta64(2 * (number % 40_000), "D")
+        given = {k: v for k, v in (("frames", frames), ("size", size)) if v is not None}
+        storm = getattr(gustfront, f"simulate_{hazard}")(**given, seed=number)
+        # Days apart, so that the folder also opens as one sequence.
+        days = 2 + int(np.ptp(storm["time"].values) // np.timedelta64(1, "D"))
+        later = storm["time"] + np.timedelta64(days * (number % (80_000 // days)), "D")
         write_observations(storm.assign_coords(time=later), path)
         typer.echo(path)

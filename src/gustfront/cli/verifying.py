@@ -122,9 +122,10 @@ def score(
         named.setdefault(name if labelled else None, []).append(path if labelled else given)
     scores = gustfront.score(
         named,
-        gustfront.open_archive(observed, **reading),
+        observed,
         average=average,
         scheduler=scheduler,
         **_scoring(thresholds, scales, skip),
+        **reading,
     )
     _finish(scores, out)

@@ -48,12 +48,16 @@ class ReadOptions:
     """"dmy" or "mdy"."""
     radius: str | float | None = None
     """How far a station's reading reaches."""
+    band: int | str | None = None
+    """Which band of AOD's wavelength axis to read, counting from 1."""
+    quality: str | None = None
+    """The worst GOES retrievals to keep: "high", "medium" or "low"."""
 
     def factor(self, quantity: Quantity, unit: str | None, period: np.timedelta64 | None) -> float:
         """What multiplies a file's values into the quantity's unit."""
         unit = self.unit or unit
         if not unit:
-            if self.quantity is None and len(quantity.factors) > 1:
+            if self.quantity is None and len(quantity.factors) > 1 and quantity.unit != "1":
                 raise GustfrontError(f"does not state the unit of {quantity.name}; give --unit")
             unit = quantity.unit
         if self.period is not None:

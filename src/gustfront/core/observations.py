@@ -151,7 +151,7 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
     loaders = {first.quantity.name: [frame.load for frame in own]}
     for name in beside:
         if others := [frame for frame in companions if frame.quantity.name == name]:
-            loaders[name] = _latest_at(times, in_time_order(others))
+            loaders[name] = latest_at(times, in_time_order(others))
     values = {name: lazy_frames(each, first.grid.shape) for name, each in loaders.items()}
     readings = merge_readings((frame.readings for frame in own), times)
     observations = make_observations(values, times, first.grid, marks, readings)
@@ -159,7 +159,7 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
     return observations
 
 
-def _latest_at(times: Times, frames: Sequence[Frame]) -> list[Loader]:
+def latest_at(times: Times, frames: Sequence[Frame]) -> list[Loader]:
     """For each time the latest frame up to it, never a later one; unobserved if that is stale."""
     own = np.array([frame.time for frame in frames])
     latest = np.searchsorted(own, times, "right") - 1

@@ -153,8 +153,11 @@ _TABLE = (
         unit="1",
         unit_label="",
         standard_name="atmosphere_optical_thickness_due_to_ambient_aerosol_particles",
-        aliases=("aod550", "aot", "totexttau"),
-        factors={"1": 1.0},
+        aliases=(
+            *("aod550", "aod_550", "aot", "totexttau", "duexttau", "duaod550", "optical_depth_055"),
+            "atmosphere_extinction_optical_thickness_due_to_ambient_aerosol",
+        ),
+        factors=dict.fromkeys(("1", "~", "-", "none", "unitless", "dimensionless"), 1.0),
         plausible=(-0.05, 10.0),
         nothing=0.0,
         code_below=-0.1,

@@ -9,27 +9,59 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.archive import Archive, archive_of_frames
-from gustfront.core.arrays import Field
-from gustfront.core.cf import NOMINAL_TIME
+from gustfront.core.arrays import Field, Loader, lazy_frames
+from gustfront.core.cf import NOMINAL_TIME, TARGET
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
-from gustfront.core.observations import assemble, split_companions
+from gustfront.core.observations import (
+    assemble,
+    in_time_order,
+    latest_at,
+    make_observations,
+    split_companions,
+)
 from gustfront.core.times import MAX_GAP, format_time
-from gustfront.core.weather import COMPANIONS, valid_for
-from gustfront.io.regrid import overlaps, reproject, transfer
+from gustfront.core.weather import COMPANIONS, LAND_COVER, VARIABLES, WEATHER, valid_for
+from gustfront.io.regrid import overlaps, reproject, resampler, transfer
 
 
 def join(frames: Sequence[Frame]) -> xr.Dataset:
     """Observations at the forecast quantity's times and on its grid, with its companions."""
-    own, others = split_companions(frames)
-    companions = _Companions(own, others)
-    return companions.assemble(own)
+    own, others = split_companions(_relevant(frames))
+    if own and all(frame.quantity.name in WEATHER for frame in own):
+        return weather_alone(own)
+    return _Companions(own, others).assemble(own)
 
 
 def join_events(frames: Sequence[Frame], max_gap: int = MAX_GAP) -> Archive:
-    own, others = split_companions(frames)
+    own, others = split_companions(_relevant(frames))
     return archive_of_frames(own, max_gap, _Companions(own, others).assemble)
+
+
+def _relevant(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """A weather file may hold rain or gusts too. Beside AOD it is weather, and else it is those."""
+    weather = {frame.source for frame in frames if frame.quantity.name in WEATHER}
+    if not weather:
+        return frames
+    if any(frame.quantity.name == "aod" for frame in frames):
+        wanted = {"aod", *WEATHER}
+        return [f for f in frames if f.quantity.name in wanted or f.source not in weather]
+    return [frame for frame in frames if frame.quantity.name not in WEATHER] or frames
+
+
+def weather_alone(frames: Sequence[Frame]) -> xr.Dataset:
+    """Weather on the grid of its first field, at every time that any field has."""
+    timed = [frame for frame in frames if frame.quantity.name != LAND_COVER] or frames
+    grid, times = timed[0].grid, np.unique(np.array([frame.time for frame in timed]))
+    variables = {}
+    for name in WEATHER:
+        if series := [onto(frame, grid) for frame in frames if frame.quantity.name == name]:
+            variables[name] = lazy_frames(latest_at(times, in_time_order(series)), grid.shape)
+    weather = make_observations(variables, times, grid, {})
+    weather.attrs.pop(TARGET, None)
+    weather.encoding["sources"] = sorted({frame.source for frame in frames})
+    return weather
 
 
 class _Companions:
@@ -50,7 +82,7 @@ class _Companions:
         if not own:
             return assemble(own)
         grid = own[0].grid
-        return assemble([*own, *(_onto(frame, grid) for frame in self._beside(own))])
+        return assemble([*own, *(onto(frame, grid) for frame in self._beside(own))])
 
     def _beside(self, own: Sequence[Frame]) -> list[Frame]:
         """Those that are valid at some time from the first of `own` to the last."""
@@ -119,15 +151,26 @@ def _meet(source: Grid, target: Grid, what: str) -> bool:
     return overlaps(source, target)
 
 
-def _onto(frame: Frame, grid: Grid) -> Frame:
+def onto(frame: Frame, grid: Grid) -> Frame:
     if frame.grid == grid or _same(frame.grid, grid):
         return frame
-    return replace(frame, grid=grid, load=partial(_load_onto, frame, grid))
+    load = _load_weather_onto if frame.quantity.name in WEATHER else _load_onto
+    return replace(
+        frame, grid=grid, load=partial(load, frame.load, frame.quantity.name, frame.grid, grid)
+    )
 
 
 _same = lru_cache(maxsize=64)(Grid.matches)
 
 
-def _load_onto(frame: Frame, grid: Grid) -> Field:
-    how = partial(reproject, source=frame.grid, target=grid)
-    return transfer(how, frame.quantity, frame.load())
+def _load_onto(load: Loader, name: str, source: Grid, target: Grid) -> Field:
+    smooth = partial(reproject, source=source, target=target)
+    return transfer(resampler(source, target) if name == "aod" else smooth, VARIABLES[name], load())
+
+
+# An hour's weather stands beside several frames in a row, and land cover beside all.
+_remembered = lru_cache(maxsize=2 * len(WEATHER))(_load_onto)
+
+
+def _load_weather_onto(load: Loader, name: str, source: Grid, target: Grid) -> Field:
+    return _remembered(load, name, source, target).copy()

@@ -16,7 +16,8 @@ from gustfront.core.observations import convert, space_evenly
 from gustfront.core.progress import track
 from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import MAX_GAP
-from gustfront.core.weather import COMPANIONS
+from gustfront.core.weather import COMPANIONS, WEATHER
+from gustfront.io.aeronet import is_aeronet, read_aeronet
 from gustfront.io.joining import join, join_events
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
 from gustfront.io.readers import jiangsu, scan
@@ -25,7 +26,7 @@ from gustfront.io.stations.gridding import station_frames
 from gustfront.io.stations.reading import Table, load_table, read_stations
 from gustfront.io.tables import is_table
 
-_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, MRMS GRIB2, GeoTIFF, NPY or a station table"
+_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, GRIB, GeoTIFF, NPY or a station table"
 
 
 def open(
@@ -38,20 +39,18 @@ def open(
     Asking for a `quantity` converts between reflectivity
     and rain rate, by Z = a R^b with `zr`.
     """
-    return open_with_frames(inputs, zr=zr, **options)[0]
+    return open_frames(scan_inputs(inputs, **options), options.get("quantity"), zr)
 
 
-def open_with_frames(
-    inputs: Inputs, *, zr: tuple[float, float] = MARSHALL_PALMER, **options: Any
-) -> tuple[xr.Dataset, list[Frame]]:
-    """`open`, and the frames behind it, which say what file each time came from."""
-    frames = scan_inputs(inputs, **options)
+def open_frames(
+    frames: Sequence[Frame], quantity: str | None, zr: tuple[float, float]
+) -> xr.Dataset:
+    """`open`, of inputs that are already scanned."""
     if len(events := {frame.event for frame in frames} - {None}) > 1:
         raise GustfrontError(
             f"the input holds {len(events)} separate events; give one, or use open_archive"
         )
-    observations, quantity = join(frames), options.get("quantity")
-    return (convert(observations, quantity, zr) if quantity else observations), frames
+    return convert(join(frames), quantity, zr) if quantity else join(frames)
 
 
 def open_archive(inputs: Inputs, *, max_gap: int = MAX_GAP, **options: Any) -> Archive:
@@ -68,9 +67,11 @@ def open_stations(inputs: Inputs, **options: Any) -> xr.Dataset:
     """Wind readings by `(time, station)`, in m/s and UTC, with each station's `lon` and `lat`.
 
     Readings that fail a check are NaN, and the variable `fault` says why. `options` are `quantity`,
-    `unit`, `timezone`, `date_order` and `columns`.
+    `unit`, `timezone`, `date_order` and `columns`. AERONET's files give `aod` instead.
     """
     given, files = _read_options(options), find_files(inputs)
+    if sites := list(filter(is_aeronet, files)):
+        return read_aeronet(sites)
     tables = [load_table(path, given) for path, named in files.items() if named]
     for path in (path for path, named in files.items() if not named and is_table(path)):
         with suppress(NotObservations):
@@ -163,6 +164,7 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     frames = [
         replace(frame, time=time_in_name(Path(frame.source), options.time_format))
         if (frame.time is None or (options.time_format and not frame.event))
+        and frame.quantity.name not in WEATHER
         and per_source[frame.source, frame.quantity.name] == 1
         else frame
         for frame in frames

@@ -26,11 +26,14 @@ from gustfront.core.observations import (
     times_of,
 )
 from gustfront.core.progress import track
+from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.readings import STATION, readings_of
 from gustfront.core.times import DurationLike, Times, format_duration, format_time, parse_duration
+from gustfront.core.weather import NEAREST_WITHIN, WEATHER, valid_for
 from gustfront.core.workers import run_tasks
 from gustfront.io import opening
 from gustfront.io.atomic import PathLike, atomic_output, exclusive, refuse_to_overwrite, reporting
+from gustfront.io.collocating import NothingRetrieved, collocate
 from gustfront.io.paths import Inputs, find_files
 from gustfront.io.readers import blaming, is_zarr
 from gustfront.io.readers.netcdf import open_raw
@@ -50,12 +53,14 @@ def ingest(
     bbox: Sequence[float] | None = None,
     resolution: str | float | None = None,
     step: DurationLike | None = None,
+    weather: str | None = None,
     scheduler: str | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Write observations to the Zarr store `out`, or add to it the frames that it lacks.
 
     A store remembers `bbox`, `resolution` and `step`, so later calls need not repeat them.
+    Beside AOD, `weather` is "latest" (the default) or "nearest", which can be later.
     `scheduler` is the address of a Dask cluster to decode on, and `options` are those of `open`.
     Returns the store's observations.
     """
@@ -66,13 +71,23 @@ def ingest(
             "bbox": None if bbox is None else [float(edge) for edge in bbox],
             "resolution": None if resolution is None else str(resolution),
             "step": None if step is None else format_duration(parse_duration(step, "step")),
+            "weather": weather and weather.lower(),
         }
         settings = (stored or {}) | {
             key: value for key, value in given.items() if value is not None
         }
-        observations, fresh = _open_inputs(inputs, store, options)
+        if stored is not None and settings.get("weather", "latest") != stored.get(
+            "weather", "latest"
+        ):
+            raise GustfrontError(f"{store} matches weather in another way; name another output")
+        try:
+            observations, fresh = _open_inputs(inputs, store, settings, options)
+        except NothingRetrieved as night:
+            if stored is None:
+                raise
+            log.info("added 0 frames: %s", str(night).partition(";")[0])
+            return opening.open(store)
         refuse_to_overwrite(store, sources_of(observations))
-        observations = _reshape(observations, settings)
         if stored is None:
             _write(store, observations, settings, scheduler)
             log.info("wrote %d frames", observations.sizes["time"])
@@ -96,21 +111,32 @@ def _stored_settings(store: Path) -> dict[str, Any] | None:
 
 
 def _open_inputs(
-    inputs: Inputs | xr.Dataset, store: Path, options: dict[str, Any]
+    inputs: Inputs | xr.Dataset, store: Path, settings: dict[str, Any], options: dict[str, Any]
 ) -> tuple[xr.Dataset, Times]:
-    """The observations, and the times of those that may have changed since the store did."""
+    """What to store, and the times of the frames that may have changed since the store did."""
+    zr = options.pop("zr", MARSHALL_PALMER)
     if isinstance(inputs, xr.Dataset):
         observations = checked(inputs)
-        return observations, times_of(observations)
-    # The store may lie in the folder that it is made from.
-    files = [
-        p for p, named in find_files(inputs).items() if named or p.resolve() != store.resolve()
-    ]
-    observations, frames = opening.open_with_frames(files or inputs, **options)
-    written = max((path.stat().st_mtime for path in store.glob(".zmetadata")), default=0)
-    touched = {str(p) for p in files if max(p.stat().st_mtime, p.stat().st_ctime) >= written}
-    fresh = np.array([frame.time for frame in frames if frame.source in touched], "datetime64[s]")
-    return observations, fresh
+        fresh, sources = times_of(observations), sources_of(observations)
+        if quantity_of(observations).name != "aod":
+            return _reshape(observations, settings), fresh
+        refuse_to_overwrite(store, sources)
+        frames = frames_of_dataset(observations, ReadOptions())
+    else:
+        # The store may lie in the folder that it is made from.
+        files = [
+            p for p, named in find_files(inputs).items() if named or p.resolve() != store.resolve()
+        ]
+        frames = opening.scan_inputs(files or inputs, **options)
+        written = max((path.stat().st_mtime for path in store.glob(".zmetadata")), default=0)
+        touched = {str(p) for p in files if max(p.stat().st_mtime, p.stat().st_ctime) >= written}
+        fresh = np.array([f.time for f in frames if f.source in touched], "datetime64[s]")
+        if not any(frame.quantity.name == "aod" for frame in frames):
+            return _reshape(
+                checked(opening.open_frames(frames, options.get("quantity"), zr)), settings
+            ), fresh
+    held = times_of(opening.open(store)) if is_zarr(store) else fresh[:0]
+    return collocate(frames, settings, held), fresh
 
 
 def _reshape(observations: xr.Dataset, settings: dict[str, Any]) -> xr.Dataset:
@@ -175,7 +201,7 @@ def _add(
             f"{store} holds {stored} but the input has {given}; "
             "give the same sources, or name another output"
         )
-    superseded = _superseded(held, observations)
+    superseded = _superseded(held, observations) | _has_later_weather(held, observations, fresh)
     held = held.isel(time=~superseded)
     times, held_times = times_of(observations), times_of(held)
     is_new = ~np.isin(times, held_times)
@@ -212,6 +238,29 @@ def _superseded(held: xr.Dataset, given: xr.Dataset) -> NDArray[np.bool_]:
             "remove that input, or name another output"
         )
     return np.asarray((new < old).any(axis=1) & (new <= old).all(axis=1))
+
+
+def _has_later_weather(held: xr.Dataset, given: xr.Dataset, fresh: Times) -> NDArray[np.bool_]:
+    """The stored frames whose weather has since arrived, or been replaced by an analysis."""
+    times, names = times_of(held), [name for name in WEATHER if name in held]
+    changed = np.zeros(len(times), bool)
+    if not (names and len(fresh)):
+        return changed
+    fresh, twins = np.sort(fresh), {time: index for index, time in enumerate(times_of(given))}
+    since = np.searchsorted(fresh, times - valid_for("u10"))
+    touched = since < np.searchsorted(fresh, times + NEAREST_WITHIN, "right")
+    for index in (i for i in np.flatnonzero(touched) if times[i] in twins):
+        for name in ("aod", *names):
+            old, new = (
+                held[name].variable[index].values,
+                given[name].variable[twins[times[index]]].values,
+            )
+            same = np.allclose(old, new, atol=1e-4, equal_nan=True)
+            if not same and (name == "aod" or (np.isnan(new) > np.isnan(old)).any()):
+                changed[index] = False  # a conflict, or a loss
+                break
+            changed[index] |= not same
+    return changed
 
 
 def _check_overlap(store: Path, held: xr.Dataset, repeated: xr.Dataset, fresh: Times) -> None:

@@ -11,8 +11,9 @@ from gustfront.core.grid import Grid
 from gustfront.core.observations import checked, marks_of, quantity_of, step_of, times_of
 from gustfront.core.readings import STATION
 from gustfront.core.times import format_duration, format_time
+from gustfront.core.weather import ALWAYS, WEATHER
 from gustfront.io.forecast_files import holds_forecast, open_forecast
-from gustfront.io.joining import join_events, where
+from gustfront.io.joining import join_events, weather_alone, where
 from gustfront.io.opening import scan_inputs
 from gustfront.io.paths import Inputs, find_files
 
@@ -27,12 +28,25 @@ def info(inputs: Inputs | xr.Dataset, **options: Any) -> str:
     if len(files) == 1 and holds_forecast(files[0]):
         with open_forecast(files[0]) as forecast:
             return _describe(forecast)
-    archive = join_events(scan_inputs(inputs, **options))
+    frames = scan_inputs(inputs, **options)
+    if all(frame.quantity.name in WEATHER for frame in frames):
+        return _describe_weather(weather_alone(frames))
+    archive = join_events(frames)
     if len(archive) == 1:
         return _describe(archive[0])
     blocks = [f"event     {e.attrs['id']}\n{_describe(e)}" for e in archive[:_MAX_EVENTS]]
     shown = f", of which the first {_MAX_EVENTS}" if len(archive) > _MAX_EVENTS else ""
     return "\n\n".join([f"{len(archive)} events{shown}:", *blocks])
+
+
+def _describe_weather(data: xr.Dataset) -> str:
+    grid, times = Grid.of(data), times_of(data)
+    rows = {"weather": ", ".join(map(str, data.data_vars))}
+    if times[0] != ALWAYS:
+        rows["time"] = (
+            f"{format_time(times[0])} to {format_time(times[-1])} UTC, {len(times)} times"
+        )
+    return _lines(rows | {"grid": grid.describe(), "covers": where(grid)})
 
 
 def _describe(data: xr.Dataset) -> str:
@@ -64,4 +78,8 @@ def _describe(data: xr.Dataset) -> str:
         rows["last"] += f", from {seen.min():.4g} to {seen.max():.6g}"
     if marks := marks_of(data):
         rows["note"] = ", ".join(mark.replace("_", " ") for mark in marks)
+    return _lines(rows)
+
+
+def _lines(rows: dict[str, str]) -> str:
     return "\n".join(f"{label:<10}{text}" for label, text in rows.items())

@@ -6,6 +6,7 @@ import numpy as np
 
 from gustfront.core.forecasts import Lead
 from gustfront.core.windows import Window
+from gustfront.models.dust_baselines import CLOUDY_HISTORY, latest_valid
 from gustfront.models.protocol import Needs, Request
 from gustfront.motion import Motion, estimate_motion
 
@@ -19,14 +20,16 @@ def motion_of(window: Window) -> Motion:
 
 
 class Persistence:
-    """Nothing changes."""
+    """Nothing changes. Of AOD, it keeps each pixel's latest valid value."""
 
     name = "persistence"
     version = "1"
-    needs = Needs(history=1, min_history=1, horizon=_HORIZON)
+    needs = Needs(history=1, min_history=1, horizon=_HORIZON, cloudy_history=CLOUDY_HISTORY)
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
-        return (Lead(window.frames[-1]) for _ in request.leads)
+        cloudy = window.quantity.name == "aod"
+        kept = latest_valid(window.frames[::-1]) if cloudy else Lead(window.frames[-1])
+        return (kept for _ in request.leads)
 
 
 class Extrapolation:

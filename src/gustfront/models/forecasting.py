@@ -19,6 +19,7 @@ from gustfront.core.observations import (
     convert,
     default_target,
     marks_of,
+    quantity_of,
     sources_of,
     step_of,
     times_of,
@@ -41,6 +42,7 @@ from gustfront.io.atomic import PathLike
 from gustfront.io.forecast_files import check_forecast_output, open_forecast, write_forecast
 from gustfront.io.regrid import resample
 from gustfront.models.adapt import adapt, blank_inputs, companions_for
+from gustfront.models.dust_baselines import refuse_night
 from gustfront.models.protocol import Model, Request
 from gustfront.models.registry import ModelLike, default_model, load_model
 
@@ -96,6 +98,8 @@ def forecast(
     stream = stream_forecast(
         converted, loaded, at, lead, step, bbox, thresholds, members, seed, explain
     )
+    if stream.quantity.name == "aod":
+        refuse_night(converted, stream.reference_time)
     # Only now, so that a mistake is reported by itself.
     if model is None:
         log.info("using the model %s", loaded.name)
@@ -142,7 +146,8 @@ def stream_forecast(
         observations = _with_surroundings(observations, rows, columns, lead_times[-1])
         grid = grid.crop(rows, columns)
     observations, notes = adapt(observations, cadence, model.needs, model.name)
-    indices = history_indices(times, last, own_step, model.needs.history)
+    cloudy = model.needs.cloudy_history * (quantity_of(observations).name == "aod")
+    indices = history_indices(times, last, own_step, max(model.needs.history, cloudy))
     if not spans((times[last] - times[indices]) / own_step, model.needs.min_history):
         raise _too_little_history(model, times[last], len(indices))
     window = read_window(observations, indices, own_step, companions)

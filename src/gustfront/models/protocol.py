@@ -30,6 +30,8 @@ class Needs:
     """Companions that it cannot do without. They come in `Window.others`."""
     optional: tuple[str, ...] = ()
     """Companions that it uses if they are there."""
+    cloudy_history: int = 0
+    """Frames that it would like of AOD, if more than `history`: clouds hide much of each."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.quantities import get_quantity
 from gustfront.models.classical import Extrapolation, Persistence
+from gustfront.models.dust_baselines import WindAdvection
 from gustfront.models.protocol import Model
 
 ModelLike = str | os.PathLike[str] | Model
@@ -14,12 +15,14 @@ ModelLike = str | os.PathLike[str] | Model
 MODELS: dict[str, Callable[[], Model]] = {
     "persistence": Persistence,
     "extrapolation": Extrapolation,
+    "wind-advection": WindAdvection,
 }
 
 
 def default_model(quantity: str) -> str:
-    """The best shipped model. Surface wind is tied to the terrain, so it is not advected."""
-    return "persistence" if get_quantity(quantity).name.startswith("wind") else "extrapolation"
+    """The best shipped model. Surface wind is tied to the terrain, and AOD is full of gaps."""
+    still = get_quantity(quantity).name.startswith(("wind", "aod"))
+    return "persistence" if still else "extrapolation"
 
 
 def load_model(model: ModelLike, device: str | None = None) -> Model:

@@ -38,6 +38,8 @@ class Manifest(BaseModel):
     scaling: Scaling
     training_events: list[EventRecord]
     validation_events: list[EventRecord]
+    intensities: dict[str, list[int]] = {}
+    """Of AOD, for each side of the split: observed pixels in each of `INTENSITY_CLASSES`."""
     best_epoch: int = 0
     validation_csi: float | None = None
     validation_rmse: float | None = None
@@ -55,6 +57,10 @@ class Run(LearnedModel):
     def seen(self) -> list[EventRecord]:
         """The events that it was trained or tuned on."""
         return [*self.manifest.training_events, *self.manifest.validation_events]
+
+    @property
+    def intensities(self) -> dict[str, list[int]]:
+        return self.manifest.intensities
 
     def __fspath__(self) -> str:
         return str(self.path)

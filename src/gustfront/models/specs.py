@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from gustfront.models.dust import DustSpec
 from gustfront.models.forecaster import Settings
 from gustfront.models.stfft import StfftSpec
 
 # The registry: a new network's spec joins this union.
-NetworkSpec = Annotated[StfftSpec, Field(discriminator="name")]
+NetworkSpec = Annotated[DustSpec | StfftSpec, Field(discriminator="name")]
 
 Wrapper = Literal["moving", "residual", "none"]
 

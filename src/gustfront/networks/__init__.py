@@ -1,5 +1,6 @@
-"""Plain torch modules. Each maps `(batch, time, channel, y, x)` to `(batch, lead, 1, y, x)`."""
+"""Plain torch modules. Each maps a history of frames to `(batch, lead, 1, y, x)`."""
 
+from gustfront.networks.dustnet.network import DustNet
 from gustfront.networks.stfft.network import Stfft
 
-__all__ = ["Stfft"]
+__all__ = ["DustNet", "Stfft"]

@@ -7,9 +7,17 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.archive import ArchiveLike, as_archive
+from gustfront.core.cf import NEAREST_WEATHER
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.grid import Grid
-from gustfront.core.observations import convert, default_target, source_of, step_of, times_of
+from gustfront.core.observations import (
+    convert,
+    default_target,
+    marks_of,
+    source_of,
+    step_of,
+    times_of,
+)
 from gustfront.core.progress import track
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import get_quantity
@@ -25,6 +33,7 @@ from gustfront.training.splits import (
     Part,
     SplitLike,
     apply_split,
+    by_month,
     hold_out,
     keep_apart,
     read_split,
@@ -71,6 +80,9 @@ def prepare(
     )
 
     everything = [*events, *others]
+    nearest = NEAREST_WEATHER in marks_of(events[0])
+    if "u10" in companions and nearest != (recipe.weather == "nearest"):
+        log.warning("the recipe expects the weather of ingest --weather %s", recipe.weather)
     parts = [
         Part.of(event, origin)
         for origin, event in enumerate(track(everything, "Reading events", len(everything)))
@@ -82,6 +94,9 @@ def prepare(
         validation = keep_apart(validation, test, buffer, "validation")
     elif validate is not None:
         training, validation = parts[: len(events)], parts[len(events) :]
+    elif recipe.split_by == "month":
+        training, validation, test = by_month(parts, recipe.validation_fraction)
+        validation = keep_apart(validation, test, buffer, "validation")
     else:
         training, validation = hold_out(_usable(parts, recipe, step, "the input"), recipe, step)
     training = keep_apart(training, [*validation, *test], buffer, "training")

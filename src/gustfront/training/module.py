@@ -89,7 +89,8 @@ class Training(LightningModule):
         return DataLoader(indices, batch_size=None)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        warmup = min((self.global_step + 1) / _WARMUP_STEPS, 1)
+        steps = self.recipe.warmup_epochs * steps_per_epoch(self.recipe, self.data.training)
+        warmup = min((self.global_step + 1) / max(steps, _WARMUP_STEPS), 1)
         cosine = (1 + math.cos(math.pi * min(self.progress, 1))) / 2
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.learning_rate * warmup * cosine

@@ -20,6 +20,7 @@ from gustfront.core.times import format_duration, parse_duration
 from gustfront.io.atomic import PathLike
 from gustfront.io.settings import explain, read_toml
 from gustfront.models.specs import Architecture, NetworkSpec
+from gustfront.networks.dustnet.losses import WEIGHTS
 
 Overrides = Mapping[str, Any] | Sequence[str]
 
@@ -32,6 +33,8 @@ class Recipe(Architecture):
     thresholds: tuple[float, ...] | None = None
     loss: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"mse": 1.0})
     learning_rate: PositiveFloat = 1e-3
+    warmup_epochs: NonNegativeFloat = 0
+    weather: Literal["latest", "nearest"] = "latest"
     weight_decay: NonNegativeFloat = 0.01
     weight_averaging: float = Field(0.0, ge=0, lt=1)
     batch_size: PositiveInt = 8
@@ -43,7 +46,7 @@ class Recipe(Architecture):
     flips: bool = False
     intensity_range: float = Field(1.0, ge=1, le=10)
     monitor: Literal["csi", "rmse", "brier"] = "csi"
-    split_by: Literal["auto", "event", "time"] = "auto"
+    split_by: Literal["auto", "event", "time", "month"] = "auto"
     validation_fraction: float = Field(0.15, gt=0, lt=1)
     validation_windows: PositiveInt | None = None
     buffer: int = Field(6, ge=0)
@@ -70,7 +73,39 @@ class Recipe(Architecture):
         return {name: weight for name, weight in weights.items() if weight}
 
 
+_DUST = {"history": 8, "leads": 4, "wrapper": "none", "loss": WEIGHTS, "monitor": "rmse"}
+
 RECIPES: dict[str, dict[str, Any]] = {
+    "dustnet": {
+        **_DUST,
+        "network": {
+            "name": "dustnet",
+            **{"hidden": 24, "width": 16, "lstm": 16, "tcn": (16, 16, 24)},
+            **{"d_model": 8, "attention_heads": 1, "layers": 1, "dropout": 0.0},
+        },
+        "learning_rate": 5e-3,
+        "weight_averaging": 0.98,
+        "batch_size": 4,
+        "epochs": 8,
+        "steps_per_epoch": 200,
+        "crop": 32,
+        "validation_windows": 32,
+        "buffer": 8,
+    },
+    "dustnet-paper": {
+        **_DUST,
+        "network": {"name": "dustnet"},
+        "step": "15min",
+        "learning_rate": 2e-4,
+        "batch_size": 16,
+        "epochs": 24,
+        "patience": 24,
+        "warmup_epochs": 3,
+        "weather": "nearest",
+        "split_by": "month",
+        "validation_fraction": 0.075,
+        "buffer": 8,
+    },
     "stfft": {
         "network": {"name": "stfft", "size": "small"},
         "loss": {"mse": 1.0, "soft_csi": 12.0},

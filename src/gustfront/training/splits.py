@@ -74,6 +74,22 @@ def hold_out(
     )
 
 
+def by_month(parts: Sequence[Part], share: float) -> tuple[list[Part], list[Part], list[Part]]:
+    """Each month's frames in order: training, then `share` for validation and for a test."""
+    times = np.sort(np.concatenate([part.times for part in parts]))
+
+    def side_of(part: Part) -> NDArray[np.intp]:
+        month = part.times.astype("datetime64[M]")
+        first, stop = (np.searchsorted(times, edge) for edge in (month, month + 1))
+        place = (np.searchsorted(times, part.times) - first) / (stop - first)
+        return np.searchsorted([1 - 2 * share, 1 - share], place, "right")
+
+    training, validation, test = (
+        [kept for part in parts for kept in part.keep(side_of(part) == side)] for side in range(3)
+    )
+    return training, validation, test
+
+
 def read_split(split: SplitLike) -> dict[str, list[str]]:
     """Lists of event ids (wildcards allowed) and periods ("START/END") by side."""
     given = split if isinstance(split, Mapping) else read_toml(Path(split))

@@ -15,6 +15,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from gustfront.core.archive import ArchiveLike
 from gustfront.core.errors import GustfrontError, log
+from gustfront.core.intensity import count_intensities
 from gustfront.core.progress import progress_bar
 from gustfront.core.times import DurationLike, parse_duration
 from gustfront.display.curves import plot_loss_curve
@@ -99,6 +100,11 @@ def _manifest(data: TrainingData) -> Manifest:
         scaling=data.scaling,
         training_events=data.training_events,
         validation_events=data.validation_events,
+        intensities={
+            side: count_intensities(map(each.last_frame, each.spread(1000))).astype(int).tolist()
+            for side, each in (("training", data.training), ("validation", data.validation))
+            if data.scaling.quantity == "aod"
+        },
     )
 
 

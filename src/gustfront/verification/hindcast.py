@@ -145,7 +145,7 @@ def verify(
     if seen:
         notes[f"Left out {seen} cases that {runs} saw in training or tuning."] = None
     probabilistic = any(model.needs.probabilistic for model in loaded.values())
-    return evaluate(
+    scores = evaluate(
         list(loaded),
         planned,
         lead_times,
@@ -156,6 +156,10 @@ def verify(
         scheduler=scheduler,
         at_stations=pointwise,
     )
+    for name, model in loaded.items():
+        for side, counts in getattr(model, "intensities", {}).items():
+            scores.diagnostics[f"dust/split/{name}: {side}"] = np.array(counts)
+    return scores
 
 
 def _with_steps(archive: Sequence[xr.Dataset]) -> list[tuple[xr.Dataset, np.timedelta64]]:
@@ -175,8 +179,9 @@ def run_model(
     thresholds: tuple[float, ...],
 ) -> Iterator[Lead]:
     lead, step = lead_times[-1], lead_times[0]
+    explain = "aod" in observations  # for the physics of the dust diagnostics
     return stream_forecast(
-        observations, model, time, lead, step, None, thresholds, members, seed
+        observations, model, time, lead, step, None, thresholds, members, seed, explain
     ).leads
 
 

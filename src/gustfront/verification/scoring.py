@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -10,37 +11,48 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gustfront.core.archive import ArchiveLike, as_archive
+from gustfront.core.archive import Archive, ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import convert, default_target, quantity_of, step_of, times_of
 from gustfront.core.progress import track
-from gustfront.core.times import MINUTE, format_time, match_times
-from gustfront.core.windows import read_frame
+from gustfront.core.readings import STATION
+from gustfront.core.times import MINUTE, format_duration, format_time, match_times
+from gustfront.core.windows import history_indices, read_window
+from gustfront.io.aeronet import is_aeronet, read_aeronet
 from gustfront.io.any_forecast import StoredForecast, read_header
-from gustfront.io.paths import find_files, looks_like_data
+from gustfront.io.opening import open_archive
+from gustfront.io.paths import Inputs, find_files, looks_like_data
+from gustfront.models.classical import Persistence
+from gustfront.models.dust_baselines import CLOUDY_HISTORY
+from gustfront.models.protocol import Request
 from gustfront.verification.cases import Case, LeadTimes, Planned, Source
 from gustfront.verification.evaluation import evaluate, make_settings
-from gustfront.verification.results import Scores
+from gustfront.verification.references import Schedule, at_sites, is_own_product, other_product
+from gustfront.verification.results import Scores, with_interval
 
 _ByModel = dict[str, dict[np.datetime64, StoredForecast]]
 
 
 def score(
     forecasts: Any,
-    observed: ArchiveLike,
+    observed: ArchiveLike | Inputs,
     *,
     thresholds: Iterable[float] | None = None,
     scales: Iterable[int] | None = None,
     average: str = "pooled",
     skip: Iterable[str] = (),
     scheduler: str | None = None,
+    **reading: Any,
 ) -> Scores:
     """Score forecasts on the cases and leads that all models share, beside persistence.
 
     `forecasts` is a forecast, a file, folder or glob, a list of these, or a mapping from model
     names to them. Plain arrays go through `as_forecast`. The options are those of `verify`.
+
+    `observed` may be files, with `open`'s options in `reading`. For AOD it may also be another
+    product, on any grid, or AERONET's sites.
     """
     models = _by_model(forecasts)
     stored = [forecast for cases in models.values() for forecast in cases.values()]
@@ -76,17 +88,31 @@ def score(
     if any(len(forecast.lead_times) > len(lead_times) for forecast in stored):
         notes.append(f"Scored only the {len(lead_times)} leads that every forecast has.")
 
+    truth, kind = _open_observed(observed, reading), "own"
+    grid, schedule = first.layout.grid, Schedule(starts, lead_times)
+    within = f"within {format_duration(schedule.reach)} of each valid time"
+    if isinstance(truth, xr.Dataset):
+        if first.quantity.name != "aod":
+            raise GustfrontError(
+                f"mismatched units: {first.label} is {first.quantity.name}, not aod"
+            )
+        truth, kind = as_archive(at_sites(truth, grid, schedule)), "sites"
+        settings = replace(settings, families=frozenset())
+        notes.append(f"Scored at sun photometers, against their mean AOD at 550 nm {within}.")
+    elif first.quantity.name == "aod" and not is_own_product(truth, grid, schedule):
+        truth, kind = as_archive(other_product(truth, grid, schedule)), "product"
+        notes.append(f"Scored against the maps {within}, averaged onto the forecasts' grid.")
     placed = _place(
-        [[cases[start] for cases in models.values()] for start in starts], observed, lead_times
+        [[cases[start] for cases in models.values()] for start in starts], truth, lead_times
     )
     if unobserved := len(starts) - sum(len(cases) for _, cases in placed):
         notes.append(f"Left out {unobserved} cases with no observation at any valid time.")
-    baseline = "persistence" not in models
+    baseline = "persistence" not in models and kind == "own"
     if baseline and not all(_has_starts(event, cases) for event, cases in placed):
         baseline = False
         notes.append("Persistence is left out, since not every reference time was observed.")
     planned = [_plan(event, cases, baseline) for event, cases in placed]
-    return evaluate(
+    scores = evaluate(
         ["persistence"] * baseline + list(models),
         planned,
         lead_times,
@@ -95,6 +121,36 @@ def score(
         ensemble=any(forecast.members for forecast in stored),
         notes=notes,
         scheduler=scheduler,
+        at_stations=kind == "sites",
+    )
+    if kind == "product" and "overlap" in settings.families:
+        scores.notes.extend(_footprint(scores, model) for model in scores.models)
+    return scores
+
+
+def _open_observed(observed: Any, reading: dict[str, Any]) -> Archive | xr.Dataset:
+    """Events, or else sun photometers' readings."""
+    if isinstance(observed, xr.Dataset) and "aod" in observed and STATION in observed["aod"].dims:
+        return observed
+    first = observed[0] if isinstance(observed, list | tuple) and observed else observed
+    if not isinstance(first, str | os.PathLike):
+        return as_archive(observed)
+    files = find_files(observed)
+    sites = [path for path in files if not looks_like_data(path) and is_aeronet(path)]
+    if sites and not any(path.is_dir() or looks_like_data(path) for path in files):
+        return read_aeronet(sites)
+    return open_archive(observed, **reading)
+
+
+def _footprint(scores: Scores, model: str) -> str:
+    """Products differ in scale, but each one's highest fifth can still lie in the same place."""
+    jaccard, hits, precision = (
+        with_interval(*scores.get(model, f"top_{name}"))
+        for name in ("jaccard", "hit_ratio", "precision")
+    )
+    return (
+        f"Footprint of the highest 20% of {model}: Jaccard {jaccard}, hit ratio {hits}, "
+        f"precision {precision}."
     )
 
 
@@ -252,7 +308,8 @@ def _persist(
     thresholds: tuple[float, ...],
 ) -> Iterator[Lead]:
     """Persistence at any leads: other people's need not be evenly spaced."""
-    frame = read_frame(
-        observations, int(match_times(times_of(observations), np.array([time]), step)[0])
-    )
-    return (Lead(frame) for _ in lead_times)
+    times = times_of(observations)
+    last = int(match_times(times, np.array([time]), step)[0])
+    history = CLOUDY_HISTORY if quantity_of(observations).name == "aod" else 1
+    window = read_window(observations, history_indices(times, last, step, history), step)
+    return Persistence().predict(window, Request(lead_times / step))

@@ -22,8 +22,10 @@ READERS = {
     "knmi": (_HDF5,),
     "odim": (_HDF5,),
     "netcdf": (_HDF5, b"CDF\x01", b"CDF\x02", b"CDF\x05"),
+    "grib": (b"GRIB",),
     "mrms": (b"GRIB", b"\x1f\x8b"),
     "geotiff": (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"),
+    "zipped": (b"PK\x03\x04",),
     "arrays": (b"\x93NUMPY",),
 }
 

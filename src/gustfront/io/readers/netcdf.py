@@ -1,21 +1,29 @@
-"""CF datasets in NetCDF files and Zarr stores."""
+"""CF datasets in NetCDF files and Zarr stores, and the products that bend CF."""
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
 from gustfront.core.cf import Layout
-from gustfront.core.errors import NotObservations
+from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.forecasts import is_forecast, is_pysteps
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
+from gustfront.core.quantities import QUANTITIES, recognise
+from gustfront.io.readers import era5, fy4b, goes
+from gustfront.io.readers.fetching import Fetch, is_spectral, position_of_550
 
 NETCDF_LOCK = threading.RLock()
 """netCDF4 is not thread-safe, even on different files, and xarray locks only its data reads."""
+
+_BLOCK_BYTES = 2**20
+"""Opening a file costs as much as reading this much, so small frames are read many at a time."""
 
 
 def scan(path: Path, options: ReadOptions) -> list[Frame]:
@@ -23,7 +31,38 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
         if is_forecast(data) or is_pysteps(data):
             raise NotObservations("is a forecast, not observations")
         # A store holds no file open, so its frames can share one dataset.
-        return frames_of_dataset(data, options, None if path.is_dir() else partial(_read, path))
+        fetch: Fetch = partial(_fetch_held, data)
+        if not path.is_dir():
+            fetch = partial(_fetch, path, {n: _block_of(v) for n, v in data.variables.items()})
+        for product in (goes, fy4b):
+            if product.matches(data):
+                return product.frames(data, options, fetch)
+        aerosol = [name for name, array in data.data_vars.items() if _is_aod(name, array)]
+        dims = {dim for name in aerosol for dim in data[name].dims if is_spectral(dim)}
+        pinned = {dim: position_of_550(data, dim, options.band) for dim in dims}
+        own = partial(frames_of_dataset, data.isel(pinned), read=partial(_read, fetch, pinned))
+        weather = [] if aerosol else era5.frames(data, fetch)
+        if aerosol or not (weather or era5.is_from_ecmwf(data)):
+            return own(options)
+        # Such files hold whatever was requested, and options may be meant for the AOD beside them.
+        for_aod = options.quantity in (None, "aod") and options.variable not in data.variables
+        try:
+            found = own(replace(options, variable=None, quantity=None) if for_aod else options)
+        except GustfrontError as error:
+            if not for_aod:
+                raise
+            if not weather:
+                held = ", ".join(str(name) for name in data.data_vars if data[name].ndim > 1)
+                raise NotObservations(
+                    f"has no weather that gustfront uses, only {held} ({error})"
+                ) from None
+            return weather
+        return found if found[0].quantity.name == "aod" else found + weather
+
+
+def _is_aod(name: Hashable, array: xr.DataArray) -> bool:
+    labels = [str(name), str(array.attrs.get("standard_name"))]
+    return recognise(labels, None) is QUANTITIES["aod"]
 
 
 @contextmanager
@@ -45,6 +84,45 @@ def _engine(path: Path) -> str:
         return "scipy" if file.read(4) in (b"CDF\x01", b"CDF\x02") else "netcdf4"
 
 
-def _read(path: Path, layout: Layout, index: int) -> xr.Variable:
+def _read(fetch: Fetch, pinned: dict[Hashable, int], layout: Layout, index: int) -> xr.Variable:
+    return layout.frame(fetch({layout.variable: {**pinned, layout.along: index}})[0], 0)
+
+
+def _fetch_held(data: xr.Dataset, wanted: Mapping[str, Mapping[Any, Any]]) -> list[xr.Variable]:
+    return [
+        data.variables[name].isel(place, missing_dims="ignore").compute()
+        for name, place in wanted.items()
+    ]
+
+
+def _block_of(variable: xr.Variable) -> tuple[Hashable, int]:
+    """Its first dimension, and how much of that to read at once."""
+    if variable.ndim < 3 or not variable.size:
+        return None, 0
+    return variable.dims[0], _BLOCK_BYTES * variable.shape[0] // variable.nbytes
+
+
+def _fetch(
+    path: Path,
+    blocks: Mapping[Hashable, tuple[Hashable, int]],
+    wanted: Mapping[str, Mapping[Any, Any]],
+) -> list[xr.Variable]:
+    (name, place), *others = wanted.items()
+    dim, count = blocks[name]
+    if others or count < 2 or dim not in place:
+        with open_raw(path) as data:
+            return _fetch_held(data, wanted)
+    stat, (number, within) = path.stat(), divmod(place[dim], count)
+    with NETCDF_LOCK:  # threads that want one block wait for the first of them
+        block = _read_block(
+            path, (stat.st_ctime_ns, stat.st_size), name, dim, number * count, count
+        )
+    return [block.isel({**place, dim: within}, missing_dims="ignore")]
+
+
+@lru_cache(maxsize=64)
+def _read_block(
+    path: Path, version: tuple[int, int], name: str, dim: Hashable, start: int, count: int
+) -> xr.Variable:
     with open_raw(path) as data:
-        return layout.frame(data.variables[layout.variable], index).compute()
+        return _fetch_held(data, {name: {dim: slice(start, start + count)}})[0]
