@@ -5,7 +5,6 @@ from functools import partial
 import torch
 
 from benchmarks.common import print_table, race
-from gustfront.models.specs import CHANNELS
 from gustfront.training.recipes import load_recipe
 from tests.networks.plain_stfft import plain_stfft
 
@@ -16,7 +15,7 @@ def main() -> None:
     for name, side, rounds in (("stfft", 512, 15), ("stfft", 200, 15), ("stfft-paper", 384, 2)):
         recipe = load_recipe(name)
         network = recipe.network.build(recipe.history, recipe.leads).eval()
-        x = torch.randn(1, recipe.history, CHANNELS, side, side)
+        x = torch.randn(1, recipe.history, recipe.network.channels, side, side)
         plain = partial(plain_stfft, x, network.state_dict(), **recipe.network.model_dump())
         seconds = race({"plain": plain, "fast": partial(network, x)}, rounds)
         rows.append(

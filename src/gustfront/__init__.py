@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gustfront.service.warning import warn
     from gustfront.simulation.dust import simulate_dust
     from gustfront.simulation.rain import simulate_rain
+    from gustfront.simulation.wind import simulate_wind
     from gustfront.training.trainer import train
     from gustfront.verification.hindcast import verify
     from gustfront.verification.scoring import score
@@ -47,6 +48,7 @@ _HOMES = {
     "serve": "service.running",
     "simulate_dust": "simulation.dust",
     "simulate_rain": "simulation.rain",
+    "simulate_wind": "simulation.wind",
     "train": "training.trainer",
     "verify": "verification.hindcast",
     "warn": "service.warning",
@@ -72,6 +74,7 @@ __all__ = [
     "serve",
     "simulate_dust",
     "simulate_rain",
+    "simulate_wind",
     "train",
     "verify",
     "warn",

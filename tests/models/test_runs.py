@@ -8,7 +8,6 @@ import xarray as xr
 
 import gustfront
 from gustfront import GustfrontError
-from gustfront.models import tiles
 from tests.weather import TINY, observe, showers, storm
 
 FRAMES = showers((64, 80), range(8), (2, 1), seed=7)
@@ -75,11 +74,10 @@ def test_finer_input_is_converted_and_answered_on_its_own_grid(folder, caplog):
     assert np.nanmean(abs(nowcast["rain_rate"].values - truth)) < 0.2 * truth.mean()
 
 
-def test_tiles_add_up_to_the_whole(folder, monkeypatch):
-    whole = gustfront.forecast(suited(FRAMES), folder)
-    monkeypatch.setattr(tiles, "TILE", 32)
-    monkeypatch.setattr(tiles, "_OVERLAP", 8)
-    xr.testing.assert_allclose(gustfront.forecast(suited(FRAMES), folder), whole, atol=1e-4)
+def test_tiles_add_up_to_the_whole(folder):
+    whole, run = gustfront.forecast(suited(FRAMES), folder), gustfront.load_model(folder)
+    run.module.architecture = run.architecture.model_copy(update={"tile": 32})
+    xr.testing.assert_allclose(gustfront.forecast(suited(FRAMES), run), whole, atol=1e-4)
 
 
 @pytest.mark.parametrize(

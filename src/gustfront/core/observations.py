@@ -46,7 +46,7 @@ CONVERSIONS: dict[str, tuple[str, Callable[..., Field]]] = {
 }
 """What each quantity can be had from, and how."""
 
-_NOMINAL_START = np.datetime64("2000-01-01T00:00:00")
+NOMINAL_START = np.datetime64("2000-01-01T00:00:00")
 
 
 def as_observations(
@@ -102,7 +102,7 @@ def space_evenly(
     """Give frames times in the order they come; nominal ones where the start is unknown."""
     if step is None and len(frames) > 1:
         raise GustfrontError("several frames need the time between them; give --interval")
-    start = _NOMINAL_START if first_time is None else parse_time(first_time, "first time")
+    start = NOMINAL_START if first_time is None else parse_time(first_time, "first time")
     interval = np.timedelta64(0, "s") if step is None else parse_duration(step, "step")
     marks = {NOMINAL_TIME} if first_time is None else set()
     counts: Counter[str] = Counter()

@@ -30,7 +30,7 @@ def align(
     return np.stack([path.fetch(frame, region, nearest=nearest) for frame, path in traced])
 
 
-def network_input(
+def value_and_mask(
     newest_first: Field, ages: NDArray[np.float64], history: int, scaling: Scaling
 ) -> Field:
     """`(history, 2, y, x)`, oldest first, from aligned frames whose ages may have holes."""

@@ -7,9 +7,10 @@ from pydantic import Field, model_validator
 from gustfront.models.dust import DustSpec
 from gustfront.models.forecaster import Settings
 from gustfront.models.stfft import StfftSpec
+from gustfront.models.stgaf import StgafSpec
 
 # The registry: a new network's spec joins this union.
-NetworkSpec = Annotated[DustSpec | StfftSpec, Field(discriminator="name")]
+NetworkSpec = Annotated[DustSpec | StfftSpec | StgafSpec, Field(discriminator="name")]
 
 Wrapper = Literal["moving", "residual", "none"]
 
@@ -21,6 +22,10 @@ class Architecture(Settings):
     history: int = Field(4, ge=1, le=64)
     leads: int = Field(12, ge=1, le=240)
     wrapper: Wrapper = "moving"
+    lags: bool = False
+    """Whether the wrapper also mixes in the earlier frames, as a linear autoregression does."""
+    shrink: int = Field(1, ge=1, le=16)
+    tile: int = Field(512, ge=16, le=4096)
 
     @model_validator(mode="after")
     def _motion_needs_two_frames(self) -> "Architecture":

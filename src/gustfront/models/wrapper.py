@@ -11,6 +11,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,12 +21,12 @@ from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.quantities import QUANTITIES
 from gustfront.core.windows import Window
-from gustfront.models.aligning import align, flipped, network_input, regular
+from gustfront.models.aligning import align, flipped, regular, value_and_mask
 from gustfront.models.classical import motion_of
 from gustfront.models.forecaster import Example, Forecaster, Spec
 from gustfront.models.protocol import Request
 from gustfront.models.scaling import Scaling
-from gustfront.models.tiles import tiles
+from gustfront.models.tiles import Tile, tiles
 from gustfront.motion import Motion
 from gustfront.motion.advection import Region
 from gustfront.networks.losses import LOSSES, Scale
@@ -65,7 +66,8 @@ class Wrapped(Forecaster):
         # Each lead's change mixes the network's outputs and the smoothings. Starting the mix at
         # zero silences any network, whatever its last layer is.
         wrapped = architecture.wrapper != "none"
-        self.gain = nn.Parameter(torch.zeros(leads, leads + len(_BLURS))) if wrapped else None
+        changes = leads + len(_BLURS) + architecture.lags * (architecture.history - 1)
+        self.gain = nn.Parameter(torch.zeros(leads, changes)) if wrapped else None
         self.inputs = architecture.network.inputs or ()
         # The centre and spread of each companion.
         scales = torch.tensor([0.0, _FULL_ECHO]).repeat(len(self.inputs), 1)
@@ -81,17 +83,19 @@ class Wrapped(Forecaster):
             self.companion_scales[self.inputs.index(name)] = scales.nan_to_num()
 
     def forward(self, x: Tensor) -> Tensor:
-        output = self.run_network(self.scale_companions(x))[:, :, 0]
+        output = self.run_network(self.network_input(x))[:, :, 0]
         if self.gain is None:
             return output
         last = x[:, -1:, 0]
-        changes = torch.cat([output, *_smoothings(last)], dim=1)
+        lags = [x[:, :-1, 0] - last] if self.architecture.lags else []
+        changes = torch.cat([output, *_smoothings(last), *lags], dim=1)
         return last + (self.gain @ changes.flatten(2)).view(output.shape)
 
     def run_network(self, x: Tensor) -> Tensor:
         return self.network(x)
 
-    def scale_companions(self, x: Tensor) -> Tensor:
+    def network_input(self, x: Tensor) -> Tensor:
+        """With the companions, which come in physical units, scaled too."""
         if not self.inputs:
             return x
         centre, spread = self.companion_scales.T[..., None, None]
@@ -103,27 +107,25 @@ class Wrapped(Forecaster):
         aligned = self._aligned(window, motion, (slice(0, last.shape[0]), slice(0, last.shape[1])))
         wanted = np.rint(request.leads).astype(int) - 1
 
-        output = np.zeros((len(wanted), *last.shape), np.float32)
-        for (rows, row_share), (columns, column_share) in itertools.product(
-            *map(self.tiles, last.shape)
-        ):
+        output = np.zeros((len(wanted), *aligned[0].shape[1:]), np.float32)
+        for rows, columns, share in self.tiles(output.shape[1:]):
             frames = [each[:, rows, columns] for each in aligned]
             x = self._input(frames, window)
             # Nothing comes of nothing, and most of a continent is dry.
             empty = motion is not None and not (frames[0] > quantity.nothing).any()
             tile = x[-1, 0] if empty else self._run(x)[wanted]
-            output[:, rows, columns] += tile * (row_share[:, None] * column_share)
+            output[:, rows, columns] += tile * share
 
         paths = motion.trace(-request.leads) if motion else itertools.repeat(None)
         unobserved, clear = np.isnan(last), last == quantity.nothing
         for scaled, path in zip(output, paths, strict=False):
-            field = self.scaling.invert(scaled)
+            field = self.scaling.invert(_resized(scaled, last.shape))
             field[clear & (field < quantity.levels[0])] = quantity.nothing  # no haze on dry land
             field[unobserved] = np.nan
             yield Lead(path.fetch(field) if path else field)
 
-    def tiles(self, length: int) -> list[tuple[slice, Field]]:
-        return tiles(length)
+    def tiles(self, shape: Sequence[int]) -> list[Tile]:
+        return tiles(shape, self.architecture.tile)
 
     def sample(self, example: Example, rng: np.random.Generator) -> tuple[Field, Field]:
         """The input, and the `(leads, y, x)` target, which is NaN where it does not count."""
@@ -131,7 +133,7 @@ class Wrapped(Forecaster):
         motion = example.motion() if self.architecture.wrapper == "moving" else None
         past, *others = self._aligned(window, motion, region)
         # Nearest, since interpolation would wear down the peaks that are to be learned.
-        y = align(future, range(1, len(future) + 1), motion, region, nearest=True)
+        y = self._shrunk(align(future, range(1, len(future) + 1), motion, region, nearest=True))
         if window.quantity.nothing == 0:  # decibels do not scale by a factor
             factor = np.float32(example.intensity_range ** rng.uniform(-1, 1))
             past, y = past * factor, y * factor
@@ -155,12 +157,19 @@ class Wrapped(Forecaster):
     def _aligned(self, window: Window, motion: Motion | None, region: Region) -> list[Field]:
         """The quantity and then each companion, newest frame first."""
         sequences = (window.frames, *(window.others[name] for name in self.inputs))
-        return [align(frames[::-1], -window.ages[::-1], motion, region) for frames in sequences]
+        offsets = -window.ages[::-1]
+        return [self._shrunk(align(each[::-1], offsets, motion, region)) for each in sequences]
+
+    def _shrunk(self, frames: Field) -> Field:
+        if self.architecture.shrink == 1:
+            return frames
+        shape = [max(round(side / self.architecture.shrink), 2) for side in frames.shape[1:]]
+        return np.stack([_resized(frame, shape) for frame in frames])
 
     def _input(self, aligned: Sequence[Field], window: Window) -> Field:
         ages, history = window.ages[::-1], self.architecture.history
         own, *others = aligned
-        x = network_input(own, ages, history, self.scaling)
+        x = value_and_mask(own, ages, history, self.scaling)
         if not others:
             return x
         others = [
@@ -172,6 +181,11 @@ class Wrapped(Forecaster):
     def _run(self, x: Field) -> Field:
         with torch.inference_mode():
             return np.asarray(self(torch.from_numpy(x)[None].to(self.device))[0].float().cpu())
+
+
+def _resized(field: Field, shape: Sequence[int]) -> Field:
+    """Bilinear, as in the wind paper."""
+    return field if field.shape == tuple(shape) else np.asarray(cv2.resize(field, shape[::-1]))
 
 
 def _smoothings(last: Tensor) -> Iterator[Tensor]:

@@ -2,5 +2,6 @@
 
 from gustfront.networks.dustnet.network import DustNet
 from gustfront.networks.stfft.network import Stfft
+from gustfront.networks.stgaf.network import StgafNet
 
-__all__ = ["DustNet", "Stfft"]
+__all__ = ["DustNet", "Stfft", "StgafNet"]

@@ -21,9 +21,10 @@ from gustfront.core.observations import (
 from gustfront.core.progress import track
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import get_quantity
-from gustfront.core.times import format_duration, parse_duration
+from gustfront.core.times import parse_duration
 from gustfront.core.weather import COMPANIONS
 from gustfront.core.windows import complete_windows
+from gustfront.io.stations.gridding import interpolated
 from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.forecaster import needs_of
 from gustfront.models.scaling import Scaling
@@ -70,11 +71,10 @@ def prepare(
         for name in COMPANIONS.get(quantity.name, ())
         if all(source_of(event, name) for event in (*events, *others))
     ]
-    recipe = recipe.model_copy(
+    recipe = recipe.at_step(step).model_copy(
         update={
             "network": recipe.network.suited_to(quantity, companions),
             "quantity": quantity.name,
-            "step": format_duration(step),
             "thresholds": quantity.pick_thresholds(recipe.thresholds),
         }
     )
@@ -112,6 +112,8 @@ def prepare(
         fitted = []
         for part in side:
             observations = convert(part.observations, quantity.name)
+            if recipe.station_fill == "linear":
+                observations = interpolated(observations)
             companions_for(observations, needs, "the recipe")
             observations, lines = adapt(
                 observations, step_of(observations) or step, needs, "the run"
@@ -124,11 +126,17 @@ def prepare(
     for note in notes:
         log.warning("%s", note)
     sample = (training_windows.last_frame(i) for i in training_windows.spread(_SCALING_FRAMES))
+    if recipe.full_scale is None:
+        scaling = recipe.network.fit_scaling(sample, quantity)
+    else:
+        scaling = Scaling(
+            quantity.name, 0.0, float(quantity.transform(np.array(recipe.full_scale)))
+        )
     return TrainingData(
         recipe,
         step,
         resolution,
-        recipe.network.fit_scaling(sample, quantity),
+        scaling,
         training_windows,
         validation_windows,
         [part.record for part in training],
@@ -144,7 +152,7 @@ def _common_step(recipe: Recipe, events: Sequence[xr.Dataset]) -> np.timedelta64
         step
         for event in events
         if (step := step_of(event))
-        and len(complete_windows(times_of(event), step, recipe.history, recipe.leads))
+        and len(complete_windows(times_of(event), step, recipe.history, recipe.at_step(step).leads))
     ]
     if not steps:
         raise _no_window(recipe, "the input")
@@ -162,6 +170,11 @@ def _usable(parts: Sequence[Part], recipe: Recipe, step: np.timedelta64, where: 
 
 def _no_window(recipe: Recipe, where: str) -> GustfrontError:
     apart = f" {recipe.step} apart" if recipe.step else ""
+    if recipe.reach and not recipe.step:
+        return GustfrontError(
+            f"{where} has no {recipe.history} frames in a row that {recipe.reach} more follow; "
+            "give more data, or --set reach= shorter"
+        )
     return GustfrontError(
         f"{where} has no {recipe.history + recipe.leads} frames in a row{apart} "
         f"({recipe.history} in, {recipe.leads} out); give more data, or --set leads= fewer"

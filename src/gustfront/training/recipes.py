@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
+import numpy as np
 from pydantic import (
     Field,
     NonNegativeFloat,
@@ -30,6 +31,9 @@ class Recipe(Architecture):
 
     quantity: str | None = None
     step: str | None = None
+    reach: str | None = None
+    full_scale: PositiveFloat | None = None
+    station_fill: Literal["carry", "linear"] = "carry"
     thresholds: tuple[float, ...] | None = None
     loss: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"mse": 1.0})
     learning_rate: PositiveFloat = 1e-3
@@ -57,10 +61,17 @@ class Recipe(Architecture):
     def _known_quantity(cls, name: str | None) -> str | None:
         return name and get_quantity(name).name
 
-    @field_validator("step")
+    @field_validator("step", "reach")
     @classmethod
     def _valid_step(cls, step: str | None) -> str | None:
         return step and format_duration(parse_duration(step, "step"))
+
+    def at_step(self, step: np.timedelta64) -> Self:
+        """With as many leads as `reach` takes."""
+        leads = -(-parse_duration(self.reach) // step) if self.reach else self.leads
+        return self.model_copy(
+            update={"step": format_duration(step), "leads": min(int(leads), 240)}
+        )
 
     @field_validator("loss")
     @classmethod
@@ -127,6 +138,48 @@ RECIPES: dict[str, dict[str, Any]] = {
         "wrapper": "none",
         "stride": 12,
     },
+    "stgaf": {
+        "network": {
+            "name": "stgaf",
+            "width": 16,
+            "latent": 2,
+            "keys": (6, 6),
+            "units": 4,
+            "shrinking": "area",
+            "patch": 2,
+        },
+        "history": 10,
+        "reach": "2h",
+        "wrapper": "residual",
+        "lags": True,
+        "tile": 128,
+        "loss": {"awh": 100.0},
+        "learning_rate": 4e-3,
+        "weight_averaging": 0.99,
+        "batch_size": 2,
+        "epochs": 20,
+        "steps_per_epoch": 200,
+        "patience": 10,
+        "crop": 96,
+        "flips": True,
+        "validation_windows": 24,
+        "monitor": "rmse",
+    },
+    "stgaf-paper": {
+        "network": {"name": "stgaf", "radar": True},
+        "history": 20,
+        "leads": 20,
+        "wrapper": "none",
+        "shrink": 4,
+        "tile": 1024,
+        "full_scale": 35.0,
+        "station_fill": "linear",
+        "loss": {"awh": 1.0},
+        "weight_decay": 0.0,
+        "batch_size": 4,
+        "epochs": 80,
+        "patience": 80,
+    },
 }
 
 
@@ -161,6 +214,8 @@ def _shipped(name: str) -> dict[str, Any]:
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Letter case does not matter, in keys or in values."""
     merged = dict(base)
+    if "reach" in base and "leads" in map(str.lower, changes):
+        merged["reach"] = None  # which would outrank the leads that are asked for
     for spelled, value in changes.items():
         key = spelled.lower().replace("-", "_")
         if isinstance(value, Mapping):
