@@ -25,9 +25,12 @@ class Case:
     history: xr.Dataset
     truth: np.ndarray
 
-    def forecast(self, model: object) -> np.ndarray:
+    def nowcast(self, model: object, members: int = 0) -> xr.Dataset:
         step = np.diff(self.history["time"].values)[0]
-        return gustfront.forecast(self.history, model, lead=LEADS * step)["rain_rate"].values
+        return gustfront.forecast(self.history, model, lead=LEADS * step, members=members)
+
+    def forecast(self, model: object) -> np.ndarray:
+        return self.nowcast(model)["rain_rate"].values
 
 
 def cases(storms: Sequence[int] = (7, 8, 9), knmi: bool = True) -> list[Case]:

@@ -20,6 +20,7 @@ from gustfront.core.times import to_seconds
 
 FORMAT_VERSION = 1
 MAX_BYTES_IN_MEMORY = 16 * 2**30
+TOTAL_QUANTILES = (0.1, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,25 @@ class ForecastStream:
         }
         return {name: array for name, array in named.items() if array is not None}
 
+    def _gives_totals(self, lead: Lead) -> bool:
+        return lead.members is not None and self.quantity.name == "rain_rate"
+
+    def planes(self) -> Iterator[tuple[str, tuple[int, ...], Field]]:
+        """Each `(y, x)` plane of the outline, with its variable's name and its index there."""
+        hours = np.diff(self.lead_times / np.timedelta64(1, "h"), prepend=0).astype(np.float32)
+        totals = None
+        for index, lead in enumerate(self.leads):
+            for name, array in self.arrays(lead).items():
+                for outer in np.ndindex(array.shape[:-2]):
+                    yield name, (*outer, index), array[outer]
+            if lead.members is not None and self._gives_totals(lead):
+                totals = np.zeros_like(lead.members) if totals is None else totals
+                for total, member in zip(totals, lead.members, strict=True):
+                    total += member * hours[index]
+        if totals is not None:
+            yield from (("rain_total", (i,), total) for i, total in enumerate(totals))
+            yield from (("rain_total_quantile", (i,), q) for i, q in enumerate(_quantiles(totals)))
+
     def outline(self) -> tuple[xr.Dataset, "ForecastStream"]:
         """The dataset with placeholders that take no memory, and the stream that fills them."""
         first = next(self.leads)
@@ -100,10 +120,10 @@ class ForecastStream:
         }
         variables = {}
         for name, array in self.arrays(first).items():
-            outer = {"probability": ["threshold"], "members": ["member"]}.get(name, [])
+            leading = {"probability": ["threshold"], "members": ["member"]}.get(name, [])
             shape = (*array.shape[:-2], len(self.lead_times), *self.grid.shape)
             variables[name] = xr.Variable(
-                (*outer, "lead_time", "y", "x"),
+                (*leading, "lead_time", "y", "x"),
                 np.broadcast_to(np.float32(np.nan), shape),
                 own.get(name, attributes),
             )
@@ -113,8 +133,18 @@ class ForecastStream:
         if first.members is not None:
             numbers = np.arange(len(first.members), dtype=np.int32)
             coords["member"] = xr.Variable("member", numbers, {"standard_name": "realization"})
+        if self._gives_totals(first):
+            coords["quantile"] = xr.Variable("quantile", np.array(TOTAL_QUANTILES), {"units": "1"})
+            for name, outer, text in (
+                ("rain_total", "member", "Rain up to the last lead"),
+                ("rain_total_quantile", "quantile", "Quantile of the rain up to the last lead"),
+            ):
+                blank = np.broadcast_to(np.float32(np.nan), (coords[outer].size, *self.grid.shape))
+                described = {"long_name": text, "units": "mm"} | placed
+                variables[name] = xr.Variable((outer, "y", "x"), blank, described)
         about = {"Conventions": "CF-1.10", "gustfront_forecast": FORMAT_VERSION, **self.attributes}
-        rest = replace(self, leads=itertools.chain([first], self.leads))
+        # A spent iterator lets go of its list, and a continental lead is large.
+        rest = replace(self, leads=itertools.chain(iter([first]), self.leads))
         return xr.Dataset(variables, coords, about), rest
 
     def collect(self) -> xr.Dataset:
@@ -127,10 +157,15 @@ class ForecastStream:
                 "give out= to stream it to a file, or a bbox"
             )
         filled = {n: np.empty(v.shape, np.float32) for n, v in outline.data_vars.items()}
-        for index, lead in enumerate(stream.leads):
-            for name, array in self.arrays(lead).items():
-                filled[name][..., index, :, :] = array
+        for name, index, plane in stream.planes():
+            filled[name][index] = plane
         return outline.copy(data=filled)
+
+
+def _quantiles(totals: Field) -> Field:
+    """Row by row, since NumPy would copy all the members of a continent."""
+    rows = [np.quantile(row, TOTAL_QUANTILES, axis=0) for row in totals.swapaxes(0, 1)]
+    return np.stack(rows, axis=1, dtype=np.float32)
 
 
 def reference_time(forecast: xr.Dataset) -> np.datetime64:

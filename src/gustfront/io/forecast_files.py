@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
 from gustfront.core.errors import GustfrontError
@@ -51,10 +51,9 @@ def write_forecast(stream: ForecastStream, path: Path) -> None:
     """Each lead goes to disk as it is computed."""
     outline, stream = stream.outline()
     with atomic_output(path) as scratch, _WRITERS[path.suffix.lower()](scratch, outline) as write:
-        for index, lead in enumerate(track(stream.leads, "Forecasting", len(stream.lead_times))):
-            for name, array in stream.arrays(lead).items():
-                for outer in np.ndindex(array.shape[:-2]):
-                    write(name, (*outer, index), array[outer])
+        leads = iter(track(stream.leads, "Forecasting", len(stream.lead_times)))
+        for name, index, plane in replace(stream, leads=leads).planes():
+            write(name, index, plane)
 
 
 def open_forecast(path: PathLike) -> xr.Dataset:

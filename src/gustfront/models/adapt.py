@@ -11,7 +11,9 @@ from gustfront.core.grid import Grid
 from gustfront.core.observations import quantity_of, source_of
 from gustfront.core.times import format_duration
 from gustfront.io.regrid import regrid
-from gustfront.models.protocol import Needs
+from gustfront.models.classical import Extrapolation
+from gustfront.models.drift_shipped import ShippedDrift
+from gustfront.models.protocol import Model, Needs
 
 _RESOLUTION_TOLERANCE = 1.4
 """Pixels within this factor of a model's own are used as they are."""
@@ -31,6 +33,23 @@ def companions_for(observations: xr.Dataset, needs: Needs, name: str) -> list[st
 def blank_inputs(frames: Mapping[str, Sequence[Field]], needs: Needs) -> list[str]:
     """The needed companions whose newest frame holds no observation."""
     return [name for name in needs.inputs if np.isnan(frames[name][-1]).all()]
+
+
+def stand_in(
+    model: Model, observations: xr.Dataset, step: np.timedelta64, lead: np.timedelta64, members: int
+) -> tuple[Model, str | None]:
+    """The model itself or, outside the range that it was trained for, another and the reason."""
+    if not isinstance(model, ShippedDrift):
+        return model, None
+    quantity, resolution = quantity_of(observations).name, Grid.of(observations).resolution
+    reason = model.outside_range(quantity, resolution, step, lead)
+    if reason is None:
+        return model, None
+    if members:
+        raise GustfrontError(
+            f"{reason}, and extrapolation gives no members; leave them out, or train drift on this"
+        )
+    return Extrapolation(), f"{reason}: using extrapolation, which gives no probabilities"
 
 
 def adapt(

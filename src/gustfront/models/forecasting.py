@@ -41,12 +41,13 @@ from gustfront.core.windows import history_indices, read_window, spans
 from gustfront.io.atomic import PathLike
 from gustfront.io.forecast_files import check_forecast_output, open_forecast, write_forecast
 from gustfront.io.regrid import resample
-from gustfront.models.adapt import adapt, blank_inputs, companions_for
+from gustfront.models.adapt import adapt, blank_inputs, companions_for, stand_in
 from gustfront.models.dust_baselines import refuse_night
 from gustfront.models.protocol import Model, Request
 from gustfront.models.registry import ModelLike, default_model, load_model
 
 MAX_LEADS = 720
+MAX_MEMBERS = 1000
 CADENCE_FRAMES = 24
 _DEFAULT_LEAD = np.timedelta64(3600, "s")
 _FASTEST_WEATHER = 50.0
@@ -92,6 +93,8 @@ def forecast(
         check_forecast_output(out, sources_of(observations))
     default = default_model(quantity or default_target(observations))
     loaded = load_model(default if model is None else model, device)
+    if not (0 <= members <= MAX_MEMBERS and seed >= 0):
+        raise GustfrontError(f"give 0 to {MAX_MEMBERS} members, and a seed of 0 or more")
     if members and not loaded.needs.probabilistic:
         raise GustfrontError(f"{loaded.name} is deterministic and gives no members")
     converted = _as_target(observations, loaded, quantity, zr)
@@ -101,7 +104,9 @@ def forecast(
     if stream.quantity.name == "aod":
         refuse_night(converted, stream.reference_time)
     # Only now, so that a mistake is reported by itself.
-    if model is None:
+    if "fallback" in stream.attributes:
+        log.warning("%s", stream.attributes["fallback"])
+    elif model is None:
         log.info("using the model %s", loaded.name)
     if converted is not observations and "zr" in converted.attrs:
         log.info("converting to %s by Z = %g R^%g", stream.quantity.name, *zr)
@@ -139,6 +144,7 @@ def stream_forecast(
         raise GustfrontError("one frame does not tell the time between leads; give --step")
     own_step = model.needs.step or cadence
     lead_times = lead_times_of(model, lead, own_step if step is None else step)
+    model, fallback = stand_in(model, observations, cadence, lead_times[-1], members)
 
     grid = Grid.of(observations)
     if bbox is not None:
@@ -168,6 +174,7 @@ def stream_forecast(
         "model": model.name,
         "model_version": model.version,
         "source": f"gustfront {gustfront.__version__}",
+        **({"fallback": fallback} if fallback else {}),
         **({"conversions": "; ".join(notes)} if notes else {}),
         **({"zr": observations.attrs["zr"]} if "zr" in observations.attrs else {}),
         **marks_of(observations),

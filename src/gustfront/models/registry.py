@@ -7,6 +7,7 @@ from pathlib import Path
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.quantities import get_quantity
 from gustfront.models.classical import Extrapolation, Persistence
+from gustfront.models.drift_shipped import QUANTITIES, ShippedDrift
 from gustfront.models.dust_baselines import WindAdvection
 from gustfront.models.protocol import Model
 
@@ -16,13 +17,16 @@ MODELS: dict[str, Callable[[], Model]] = {
     "persistence": Persistence,
     "extrapolation": Extrapolation,
     "wind-advection": WindAdvection,
+    "drift": ShippedDrift,
 }
 
 
 def default_model(quantity: str) -> str:
     """The best shipped model. Surface wind is tied to the terrain, and AOD is full of gaps."""
-    still = get_quantity(quantity).name.startswith(("wind", "aod"))
-    return "persistence" if still else "extrapolation"
+    name = get_quantity(quantity).name
+    if name in QUANTITIES:
+        return "drift"
+    return "persistence" if name.startswith(("wind", "aod")) else "extrapolation"
 
 
 def load_model(model: ModelLike, device: str | None = None) -> Model:
@@ -32,7 +36,8 @@ def load_model(model: ModelLike, device: str | None = None) -> Model:
     if not isinstance(model, str | os.PathLike):
         raise GustfrontError(f"a model is a name, a run folder or a Model, not {model!r}")
     if isinstance(model, str) and model.lower() in MODELS:
-        return MODELS[model.lower()]()
+        build = MODELS[model.lower()]
+        return ShippedDrift(device) if build is ShippedDrift else build()
     if Path(model).expanduser().is_dir():
         from gustfront.models.runs import load_run  # only runs need torch
 

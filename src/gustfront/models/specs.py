@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from gustfront.models.drift import DriftSpec
 from gustfront.models.dust import DustSpec
 from gustfront.models.forecaster import Settings
 from gustfront.models.stfft import StfftSpec
 from gustfront.models.stgaf import StgafSpec
 
 # The registry: a new network's spec joins this union.
-NetworkSpec = Annotated[DustSpec | StfftSpec | StgafSpec, Field(discriminator="name")]
+NetworkSpec = Annotated[DriftSpec | DustSpec | StfftSpec | StgafSpec, Field(discriminator="name")]
 
 Wrapper = Literal["moving", "residual", "none"]
 

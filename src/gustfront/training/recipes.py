@@ -131,6 +131,18 @@ RECIPES: dict[str, dict[str, Any]] = {
         "intensity_range": 4.0,
         "validation_windows": 8,
     },
+    "drift": {
+        "network": {"name": "drift"},
+        "loss": {"log_score": 10.0, "brier": 60.0},
+        "monitor": "brier",
+        "weight_averaging": 0.98,
+        "batch_size": 6,
+        "epochs": 12,
+        "steps_per_epoch": 100,
+        "patience": 6,
+        "intensity_range": 1.5,
+        "validation_windows": 8,
+    },
     "stfft-paper": {
         "network": {"name": "stfft", "size": "base"},
         "history": 6,

@@ -1,0 +1,91 @@
+"""Nine events, made to look like the weather of many climates seen by many radars."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from gustfront.core.quantities import QUANTITIES
+from gustfront.models.drift_samples import Clip, crop
+from gustfront.models.drift_scene import Past, resize
+
+RAIN = QUANTITIES["rain_rate"]
+SIDE_KM = 512
+_LEADS = 7
+
+
+@dataclass(frozen=True)
+class Event:
+    frames: np.ndarray
+    km: float
+    minutes: float
+    heavy: bool
+
+
+def _between(low: float, high: float, rng: np.random.Generator) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def draw(event: Event, rng: np.random.Generator) -> Clip:
+    """A random part of the event, at another size, pace, speed and strength."""
+    fine = event.km < 1.5
+    skip = rng.choice([1, 1, 2, 3] if fine else [1] * 7 + [2])
+    history = rng.choice([2, 3, 4, 4, 4, 4, 4])
+    step = min(event.minutes * (_between(0.4, 1.4, rng) if rng.random() < 0.6 else 1), 15 / skip)
+    now = rng.integers((history - 1) * skip, len(event.frames) - (12 if fine else 8))
+    later = np.arange(1, min(int(125 / step), len(event.frames) - 1 - now) + 1)
+    odds = later**-0.5
+    leads = np.sort(rng.choice(later, min(_LEADS, len(later)), False, odds / odds.sum()))
+    ages = skip * np.arange(history)[::-1]
+    size = round(SIDE_KM / (_between(0.85, 1.8, rng) if fine else _between(1.1, 2.7, rng)))
+    past = Past([event.frames[now - age] for age in ages], ages * step, RAIN, (SIDE_KM / size,) * 2)
+    clip = Clip(past, [event.frames[now + lead] for lead in leads], leads * step)
+    clip = crop(clip, (size, size), rng, pan=15 if rng.random() < 0.4 else 0)
+    if rng.random() < 0.2:
+        size = round(SIDE_KM / rng.uniform(1.3 * SIDE_KM / size, 4.2))
+        clip = clip.showing([resize(frame, (size, size)) for frame in clip.frames])
+        clip = replace(clip, past=replace(clip.past, spacing=(SIDE_KM / size,) * 2))
+    gain = _between(0.2, 1.8, rng) if event.heavy else _between(0.75, 7, rng)
+    return clip.showing(_by_another_radar(clip.frames, gain, rng))
+
+
+def _by_another_radar(frames: list, gain: float, rng: np.random.Generator) -> list:
+    """Another calibration, sensitivity and coding, with holes and clutter."""
+    power, floor = math.exp(rng.normal(0, 0.13)), _between(0.04, 0.37, rng)
+    quantum = rng.choice([0, 0, 0, 0.12, rng.uniform(0.1, 0.6)])
+    classes = rng.choice([0, 0, 0, 0, rng.uniform(0.15, 0.7)])
+    holes, clutter = _holes(len(frames[0]), rng), _clutter(len(frames[0]), rng)
+    seen = []
+    for frame in frames:
+        frame = np.maximum(frame, clutter * np.float32(math.exp(rng.normal(0, 0.2))))
+        level = cv2.log(np.fmax(frame, np.float32(1e-3)) / 2) * power
+        level += math.log(gain) + rng.normal(0, 0.02)
+        values = 2 * cv2.exp(np.rint(level / float(classes)) * float(classes) if classes else level)
+        if quantum:
+            values = np.rint(values / float(quantum)) * float(quantum)
+        values[(values < floor) | (frame <= 0)] = 0
+        values[holes | np.isnan(frame)] = np.nan
+        seen.append(values.clip(max=RAIN.plausible[1]))
+    return seen
+
+
+def _clutter(size: int, rng: np.random.Generator) -> np.ndarray:
+    clutter = np.zeros((size, size), np.float32)
+    for _ in range(rng.integers(60) if rng.random() < 0.2 else 0):
+        centre = rng.integers(size, size=2).tolist()
+        cv2.circle(clutter, centre, int(rng.integers(3)), [_between(0.1, 15, rng)], -1)
+    return clutter
+
+
+def _holes(size: int, rng: np.random.Generator) -> np.ndarray:
+    """The end of a radar's range, and blocked beams."""
+    unseen = np.zeros((size, size), np.uint8)
+    centre = rng.integers(size // 4, 3 * size // 4, 2).tolist()
+    if rng.random() < 0.25:
+        unseen[:] = 1
+        cv2.circle(unseen, centre, int(size * rng.uniform(0.25, 0.6)), [0], -1)
+    for _ in range(rng.integers(4) if rng.random() < 0.2 else 0):
+        angle, width = rng.uniform(0, 360), rng.uniform(1, 15)
+        cv2.ellipse(unseen, centre, (size // 2, size // 2), angle, 0, width, [1], -1)
+    return unseen.view(bool)

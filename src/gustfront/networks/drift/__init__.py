@@ -1,0 +1,1 @@
+"""drift: ordered probabilities of rain, from statistics read upstream of each pixel."""
