@@ -21,7 +21,6 @@ from gustfront.core.times import format_duration, parse_duration
 from gustfront.io.atomic import PathLike
 from gustfront.io.settings import explain, read_toml
 from gustfront.models.specs import Architecture, NetworkSpec
-from gustfront.networks.dustnet.losses import WEIGHTS
 
 Overrides = Mapping[str, Any] | Sequence[str]
 
@@ -84,115 +83,7 @@ class Recipe(Architecture):
         return {name: weight for name, weight in weights.items() if weight}
 
 
-_DUST = {"history": 8, "leads": 4, "wrapper": "none", "loss": WEIGHTS, "monitor": "rmse"}
-
-RECIPES: dict[str, dict[str, Any]] = {
-    "dustnet": {
-        **_DUST,
-        "network": {
-            "name": "dustnet",
-            **{"hidden": 24, "width": 16, "lstm": 16, "tcn": (16, 16, 24)},
-            **{"d_model": 8, "attention_heads": 1, "layers": 1, "dropout": 0.0},
-        },
-        "learning_rate": 5e-3,
-        "weight_averaging": 0.98,
-        "batch_size": 4,
-        "epochs": 8,
-        "steps_per_epoch": 200,
-        "crop": 32,
-        "validation_windows": 32,
-        "buffer": 8,
-    },
-    "dustnet-paper": {
-        **_DUST,
-        "network": {"name": "dustnet"},
-        "step": "15min",
-        "learning_rate": 2e-4,
-        "batch_size": 16,
-        "epochs": 24,
-        "patience": 24,
-        "warmup_epochs": 3,
-        "weather": "nearest",
-        "split_by": "month",
-        "validation_fraction": 0.075,
-        "buffer": 8,
-    },
-    "stfft": {
-        "network": {"name": "stfft", "size": "small"},
-        "loss": {"mse": 1.0, "soft_csi": 12.0},
-        "learning_rate": 3e-3,
-        "weight_averaging": 0.997,
-        "batch_size": 6,
-        "epochs": 24,
-        "steps_per_epoch": 300,
-        "patience": 12,
-        "crop": 96,
-        "flips": True,
-        "intensity_range": 4.0,
-        "validation_windows": 8,
-    },
-    "drift": {
-        "network": {"name": "drift"},
-        "loss": {"log_score": 10.0, "brier": 60.0},
-        "monitor": "brier",
-        "weight_averaging": 0.98,
-        "batch_size": 6,
-        "epochs": 12,
-        "steps_per_epoch": 100,
-        "patience": 6,
-        "intensity_range": 1.5,
-        "validation_windows": 8,
-    },
-    "stfft-paper": {
-        "network": {"name": "stfft", "size": "base"},
-        "history": 6,
-        "leads": 18,
-        "wrapper": "none",
-        "stride": 12,
-    },
-    "stgaf": {
-        "network": {
-            "name": "stgaf",
-            "width": 16,
-            "latent": 2,
-            "keys": (6, 6),
-            "units": 4,
-            "shrinking": "area",
-            "patch": 2,
-        },
-        "history": 10,
-        "reach": "2h",
-        "wrapper": "residual",
-        "lags": True,
-        "tile": 128,
-        "loss": {"awh": 100.0},
-        "learning_rate": 4e-3,
-        "weight_averaging": 0.99,
-        "batch_size": 2,
-        "epochs": 20,
-        "steps_per_epoch": 200,
-        "patience": 10,
-        "crop": 96,
-        "flips": True,
-        "validation_windows": 24,
-        "monitor": "rmse",
-    },
-    "stgaf-paper": {
-        "network": {"name": "stgaf", "radar": True},
-        "history": 20,
-        "leads": 20,
-        "wrapper": "none",
-        "shrink": 4,
-        "tile": 1024,
-        "full_scale": 35.0,
-        "station_fill": "linear",
-        "loss": {"awh": 1.0},
-        "weight_decay": 0.0,
-        "batch_size": 4,
-        "epochs": 80,
-        "patience": 80,
-    },
-}
+RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.toml"))}
 
 
 def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
@@ -220,7 +111,7 @@ def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
 def _shipped(name: str) -> dict[str, Any]:
     if name.lower() not in RECIPES:
         raise GustfrontError(f"{name!r} is neither a recipe nor a file; {suggest(name, RECIPES)}")
-    return RECIPES[name.lower()]
+    return read_toml(RECIPES[name.lower()])
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
