@@ -138,10 +138,10 @@ class DustForecaster(Forecaster):
         labels = PART_LABELS | (PHYSICS_LABELS if self.network.physics else {})
         labels = labels if request.explain else {}
         output = np.zeros((len(wanted), 1 + len(labels), *shape), np.float32)
-        for (rows, down), (columns, across) in itertools.product(*map(tiles, shape)):
+        for rows, columns, share in tiles(shape, self.architecture.tile):
             if not all(np.isnan(frame[rows, columns]).all() for frame in window.frames):
                 layers = self._run(self.inputs(window, (rows, columns)), wanted, request.explain)
-                output[..., rows, columns] += layers * (down[:, None] * across)
+                output[..., rows, columns] += layers * share
         never = np.logical_and.reduce([np.isnan(frame) for frame in window.frames])
         distance = cv2.distanceTransform(never.view(np.uint8), cv2.DIST_C, 3)
         unknown = never & ((distance > _REACH) | never.all())
