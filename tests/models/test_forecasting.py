@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -28,14 +30,13 @@ def test_the_forecast_dataset():
 
 @pytest.mark.parametrize("present", [[0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 5], [1, 2, 4, 5], [4, 5]])
 def test_extrapolation_follows_the_rain_whichever_frames_are_absent(present):
-    nowcast = gustfront.forecast(observe(FRAMES).isel(time=present), lead="30min")
-    assert nowcast.attrs["model"] == "extrapolation"
+    nowcast = gustfront.forecast(observe(FRAMES).isel(time=present), "extrapolation", lead="30min")
     assert error_of(nowcast, FRAMES[6:]) < 0.08
     assert np.isnan(nowcast["rain_rate"].values[-1, :, :16]).all()
 
 
 def test_leads_at_another_step():
-    nowcast = gustfront.forecast(observe(FRAMES[:4]), lead="6min", step="2min")
+    nowcast = gustfront.forecast(observe(FRAMES[:4]), "extrapolation", lead="6min", step="2min")
     assert error_of(nowcast, showers((128, 160), [3.4, 3.8, 4.2], (3, -2))) < 0.05
 
 
@@ -50,7 +51,7 @@ def test_later_frames_change_nothing():
 
 @pytest.mark.parametrize("frame", [FRAMES[0], np.zeros((30, 30)), np.full((30, 30), np.nan)])
 def test_dry_unobserved_and_motionless_stay_as_they_are(frame):
-    nowcast = gustfront.forecast(observe(np.stack([frame] * 4)))
+    nowcast = gustfront.forecast(observe(np.stack([frame] * 4)), "extrapolation")
     np.testing.assert_allclose(nowcast["rain_rate"], np.stack([frame] * 12), atol=1e-5)
 
 
@@ -58,7 +59,7 @@ def test_dry_unobserved_and_motionless_stay_as_they_are(frame):
 def test_rain_that_starts_stops_or_drops_out(dry):
     frames = FRAMES[:4].copy()
     frames[dry] = 0
-    field = gustfront.forecast(observe(frames), lead="5min")["rain_rate"].values[0]
+    field = gustfront.forecast(observe(frames), "extrapolation", lead="5min")["rain_rate"].values[0]
     assert np.isnan(field).mean() < 0.06
     assert np.nanmean(field) == pytest.approx(frames[-1].mean(), rel=0.05)
 
@@ -75,10 +76,10 @@ def test_spikes_do_not_spread(model):
 
 def test_reflectivity_gives_rain_unless_told_otherwise():
     observations = observe(np.full((2, 8, 8), 40.0), quantity="reflectivity")
-    assert gustfront.forecast(observations)["rain_rate"].mean() == pytest.approx(11.53, abs=0.01)
-    tuned = gustfront.forecast(observations, zr=(300, 1.4))
-    assert tuned["rain_rate"].mean() == pytest.approx(12.24, abs=0.01)
-    assert gustfront.forecast(observations, quantity="reflectivity")["reflectivity"].mean() == 40
+    forecast = partial(gustfront.forecast, observations, "extrapolation")
+    assert forecast()["rain_rate"].mean() == pytest.approx(11.53, abs=0.01)
+    assert forecast(zr=(300, 1.4))["rain_rate"].mean() == pytest.approx(12.24, abs=0.01)
+    assert forecast(quantity="reflectivity")["reflectivity"].mean() == 40
 
 
 def test_rain_blows_into_a_box():
@@ -99,7 +100,7 @@ def test_rain_blows_into_a_box():
         ({"lead": "6h", "step": "1s"}, "limit of 720"),
         ({"model": "extrapolate"}, "did you mean 'extrapolation'"),
         ({"quantity": "aod"}, "holds rain_rate"),
-        ({"members": 5}, "deterministic"),
+        ({"members": 5, "model": "extrapolation"}, "deterministic"),
         ({"bbox": (1, 2, 3)}, "west, south, east, north"),
     ],
 )
