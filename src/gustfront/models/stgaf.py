@@ -73,7 +73,7 @@ class StgafSpec(WrappedSpec):
 
 
 class Stgaf(Wrapped):
-    """Successive forecasts share all frames but the newest, and the encoders work frame by frame."""
+    """Encoders work frame by frame, and successive forecasts share all frames but the newest."""
 
     network: StgafNet
 
