@@ -199,7 +199,8 @@ def plot(
 
 def simulate(
     hazard: Annotated[
-        Literal["rain", "wind", "dust"], typer.Argument(metavar="HAZARD", help="rain, wind or dust.")
+        Literal["rain", "wind", "dust"],
+        typer.Argument(metavar="HAZARD", help="rain, wind or dust."),
     ],
     out: Annotated[Path, text("The folder to write to.", "DIR", "--out", "-o")],
     events: Annotated[int, typer.Option(min=1, max=10_000, help="How many storms.")] = 4,

@@ -1,5 +1,6 @@
 """Compressed attention (Eq. 3-5): every pixel attends to a coarse grid of keys."""
 
+import math
 from typing import Literal
 
 import torch
@@ -8,9 +9,17 @@ from torch.nn import functional as F
 
 Shrinking = Literal["bilinear", "area"]
 
+_BAND = 2**19
+"""Attention weights at a time, on a CPU."""
+_LOG2_E, _OVERFLOW = math.log2(math.e), 2.0**60
+
 
 def depthwise(channels: int, dilation: int = 1) -> nn.Conv2d:
     return nn.Conv2d(channels, channels, 3, padding=dilation, dilation=dilation, groups=channels)
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 class CompressedAttention(nn.Module):
@@ -34,14 +43,12 @@ class CompressedAttention(nn.Module):
             .mT.contiguous()
             for deep, point in (self.key, self.value)
         )
-        # Queries in one key cell share their bias. Grouped by cell, it is a few rows to look up
-        # instead of a matrix as large as the attention itself.
-        order, back = _by_cell(rows, columns, self.keys, x.device)
-        pixels = self.query(x).permute(0, 2, 3, 1).flatten(1, 2)
-        queries = pixels.index_select(1, order.flatten()).view(frames, *order.shape, self.heads, -1)
-        attended = _attend(queries.transpose(2, 3), keys, values, self._bias()).transpose(2, 3)
-        pixels = attended.reshape(frames, -1, width).index_select(1, back)
-        return self.out(pixels.view(frames, rows, columns, width).permute(0, 3, 1, 2))
+        queries, bias = self.query(x), self._bias()
+        small = self.heads * rows * columns * keys.shape[2] <= 4 * _BAND
+        if torch.compiler.is_exporting() or small or not x.is_cpu:
+            return self.out(_attend(queries, keys, values, bias))
+        each = zip(queries.split(1), keys.split(1), values.split(1), strict=True)
+        return self.out(joined([_attend_in_bands(*frame, bias) for frame in each]))
 
     def _shrunk_taps(self, x: Tensor) -> Tensor:
         """`x` shrunk to the key grid at each of 3 x 3 shifts, interleaved.
@@ -57,33 +64,53 @@ class CompressedAttention(nn.Module):
         return (along @ short.view(frames, -1, columns, width)).permute(0, 3, 1, 2)
 
     def _bias(self) -> Tensor:
-        """`(query's cell, head, key)`."""
-        dy, dx = (
-            (index[:, None] - index + len(index) - 1)
-            for index in (torch.arange(keys, device=self.offsets.device) for keys in self.keys)
-        )
-        table = self.offsets[:, dy[:, None, :, None], dx[None, :, None, :]]
-        return table.flatten(3).flatten(1, 2).transpose(0, 1)
+        """`(row, column, head, key)`, by the key cell that the query lies in."""
+        rows, columns = self.keys
+        windows = self.offsets.unfold(1, rows, 1).unfold(2, columns, 1)
+        return windows.flip(3, 4).flatten(3).permute(1, 2, 0, 3)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """Queries are `(frame, cell, head, pixel, depth)`; keys and values have no cell."""
-    frames, cells, heads, _, depth = queries.shape
-    shape = frames, cells, heads, keys.shape[2], -1
-    keys, values = keys[:, None].expand(shape), values[:, None].expand(shape)
-    mask = bias[None, :, :, None].expand(frames, -1, -1, -1, -1).flatten(0, 1).contiguous()
-    as_feature = mask.requires_grad and mask.is_cpu
-    if as_feature:
-        # The CPU's fused kernel gives no gradient for a mask, so the bias becomes one more feature.
-        queries = F.pad(queries, (0, 1), value=depth**0.5)
-        keys = torch.cat([keys, bias[None, ..., None].expand(shape).to(keys.dtype)], dim=-1)
-        values = F.pad(values, (0, 1))
+    """Queries are `(frame, channel, y, x)`; keys and values `(frame, head, key, depth)`."""
+    frames, _, rows, columns = queries.shape
+    bias = bias[_cells(rows, bias, 0)][:, _cells(columns, bias, 1)].flatten(0, 1).transpose(0, 1)
+    pixels = queries.permute(0, 2, 3, 1).reshape(frames, rows * columns, keys.shape[1], -1)
     attended = F.scaled_dot_product_attention(
-        *(each.flatten(0, 1) for each in (queries, keys, values)),
-        attn_mask=None if as_feature else mask.to(queries.dtype),
-        scale=depth**-0.5,
+        pixels.transpose(1, 2), keys, values, bias[None].to(pixels.dtype).contiguous()
     )
-    return attended[..., :depth].unflatten(0, (frames, cells))
+    return attended.transpose(1, 2).reshape(frames, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+def _attend_in_bands(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """The same for one frame, a few rows at a time: they share a bias and fit a CPU's cache.
+
+    The products are convolutions, whose kernels beat the matrix ones at such shallow depths.
+    """
+    (_, heads, count, depth), (rows, columns) = keys.shape, queries.shape[2:]
+    # Softmax ignores a shift. Logits that average 0 cannot all underflow, and seldom overflow,
+    # which saves the search for each pixel's largest.
+    score = ((keys - keys.mean(2, True)) * (_LOG2_E * depth**-0.5)).reshape(-1, depth, 1, 1)
+    offsets = ((bias - bias.mean(3, True)) * _LOG2_E).flatten(2).contiguous()
+    mix, across = values.mT.reshape(-1, count, 1, 1), _cells(columns, bias, 1)
+    heights = _cells(rows, bias, 0).bincount(minlength=len(bias)).tolist()
+    attended = []
+    for cell, offset in zip(queries.split(heights, 2), offsets, strict=True):
+        for band in cell.split(max(_BAND // (columns * heads * count), 1), 2):
+            if not band.numel():
+                continue
+            logits = F.conv2d(band, score, groups=heads).permute(0, 2, 3, 1)
+            weights = logits.add_(offset.index_select(0, across)).exp2_()
+            total = weights.unflatten(3, (heads, count)).sum(4, keepdim=True)
+            if total.max() > _OVERFLOW:
+                return _attend(queries, keys, values, bias)
+            mixed = F.conv2d(weights.permute(0, 3, 1, 2), mix, groups=heads).permute(0, 2, 3, 1)
+            attended.append(mixed.unflatten(3, (heads, depth)) / total)
+    return torch.cat(attended, 1).flatten(3).permute(0, 3, 1, 2)
+
+
+def _cells(size: int, bias: Tensor, axis: int) -> Tensor:
+    """The key cell of each pixel along an axis."""
+    return torch.arange(size, device=bias.device) * bias.shape[axis] // size
 
 
 def _shifted_shrinking(size: int, keys: int, how: Shrinking, like: Tensor) -> Tensor:
@@ -97,23 +124,3 @@ def _shifted_shrinking(size: int, keys: int, how: Shrinking, like: Tensor) -> Te
         start, stop = index * (size / keys), (index + 1) * (size / keys)
         weights = (stop.minimum(source + 1) - start.maximum(source)).clamp_min(0) * (keys / size)
     return weights.flatten(0, 1).to(like.dtype)
-
-
-def _by_cell(
-    rows: int, columns: int, keys: tuple[int, int], device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """The pixels of each key cell, padded to one count, and each pixel's place among those."""
-    members, places, spans = [], [], []
-    for size, count in zip((rows, columns), keys, strict=True):
-        span = -(-size // count)
-        first = (torch.arange(count, device=device) * size + count - 1) // count
-        index = torch.arange(size, device=device)
-        cell = index * count // size
-        members.append((first[:, None] + torch.arange(span, device=device)).clamp_max(size - 1))
-        places.append((cell, index - first[cell]))
-        spans.append(span)
-    order = members[0][:, None, :, None] * columns + members[1][None, :, None, :]
-    (row_cell, row_within), (column_cell, column_within) = places
-    cell = row_cell[:, None] * keys[1] + column_cell
-    back = (cell * spans[0] + row_within[:, None]) * spans[1] + column_within
-    return order.flatten(2).flatten(0, 1), back.flatten()

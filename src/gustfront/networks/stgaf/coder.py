@@ -1,12 +1,15 @@
 """The local-global unit (Eq. 1-8), which both encoders and the decoder are."""
 
 from functools import partial
+from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
-from gustfront.networks.stgaf.attention import CompressedAttention, Shrinking, depthwise
+from gustfront.networks.stgaf.attention import CompressedAttention, Shrinking, depthwise, joined
 
 _CPU_VALUES = 2**19
 """Values in a feature map at a time. More would leave the processor's cache."""
@@ -22,7 +25,28 @@ class ChannelNorm(nn.LayerNorm):
 class _Gelu(nn.GELU):
     def forward(self, x: Tensor) -> Tensor:
         # Seen as contiguous, channels-last data is spared a reordering.
-        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        gelu = F.gelu if x.requires_grad else torch.ops.aten.gelu_
+        return gelu(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class _Folding(nn.Sequential):
+    """Outside training, a batch norm is a change to the weights of the convolution before it."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            return super().forward(x)
+        for layer, after in zip_longest(self, list(self)[1:]):
+            if isinstance(layer, nn.Conv2d) and isinstance(after, nn.BatchNorm2d):
+                x = F.conv2d(x, *_folded(layer, after), padding=layer.padding, groups=layer.groups)
+            elif not isinstance(layer, nn.BatchNorm2d):
+                x = layer(x)
+        return x
+
+
+def _folded(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    bias = (conv.bias - norm.running_mean) * scale + norm.bias
+    return conv.weight * scale[:, None, None, None], bias
 
 
 class LocalGlobal(nn.Module):
@@ -44,8 +68,8 @@ class LocalGlobal(nn.Module):
         def block(channels: int) -> list[nn.Module]:
             return [nn.Conv2d(channels, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(True)]
 
-        self.stem = nn.Sequential(*block(inputs))
-        self.local = nn.Sequential(
+        self.stem = _Folding(*block(inputs))
+        self.local = _Folding(
             depthwise(width),
             nn.BatchNorm2d(width),
             nn.ReLU(True),
@@ -64,13 +88,13 @@ class LocalGlobal(nn.Module):
                 nn.Conv2d(2 * width, width, 1),
             )
         self.alpha = nn.Parameter(torch.full((1 + attention,), 0.5))
-        self.out = nn.Sequential(*block(width), nn.Conv2d(width, outputs, 1))
+        self.out = _Folding(*block(width), nn.Conv2d(width, outputs, 1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
             return self._unit(x)
-        return torch.cat([self._unit(frames) for frames in self._few_at_a_time(x)])
+        return joined([self._unit(frames) for frames in self._few_at_a_time(x)])
 
     def _unit(self, x: Tensor) -> Tensor:
         stem = self.stem(x).contiguous(memory_format=torch.channels_last)
@@ -79,10 +103,10 @@ class LocalGlobal(nn.Module):
             return self.out(self.alpha[0] * local)
         fuse = self._fuse
         if stem.requires_grad and stem.numel() > _KEPT_VALUES:
-            policy = partial(create_selective_checkpoint_contexts, _keep_attention)
-            fuse = partial(checkpoint, fuse, use_reentrant=False, context_fn=policy)
-        fused = list(map(fuse, self._few_at_a_time(stem), self._few_at_a_time(local)))
-        return self.out(fused[0] if len(fused) == 1 else torch.cat(fused))
+            # The global branch is quick to work out again, and would treble the memory.
+            fuse = partial(checkpoint, fuse, use_reentrant=False)
+        parts = self._few_at_a_time(stem), self._few_at_a_time(local)
+        return self.out(joined(list(map(fuse, *parts))))
 
     def _fuse(self, stem: Tensor, local: Tensor) -> Tensor:
         attended = self.attend(stem).add_(stem)
@@ -93,8 +117,3 @@ class LocalGlobal(nn.Module):
             return (x,)
         values = _CPU_VALUES if x.is_cpu else _GPU_VALUES
         return x.split(max(values // (self.width * x.shape[2] * x.shape[3]), 1))
-
-
-def _keep_attention(_: object, operation: object, *arguments: object, **options: object) -> bool:
-    """The rest of the global branch is quick to work out again, and would double the memory."""
-    return "scaled_dot_product" in str(operation)

@@ -1,0 +1,97 @@
+"""STGAF-Net against its literal yardstick, at the paper's 20 x 120 x 140."""
+
+import itertools
+import resource
+import runpy
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+
+import gustfront
+from benchmarks.common import DATA, print_table, race
+from gustfront.models.learned import LearnedModel
+from gustfront.models.scaling import Scaling
+from gustfront.networks import StgafNet
+from gustfront.training.recipes import load_recipe
+
+SHAPE = (1, 20, 2, 120, 140)
+
+
+def yardstick() -> torch.nn.Module:
+    return runpy.run_path(str(DATA.parent / "yardsticks/stgaf_literal.py"))["LiteralStgaf"]()
+
+
+def paper_model() -> LearnedModel:
+    """The paper's network on whatever grid it is given. Its weights do not affect its speed."""
+    recipe = load_recipe("stgaf-paper", {"shrink": 1, "network.inputs": ["reflectivity"]})
+    module = recipe.network.forecaster(recipe, Scaling("wind_speed", 0.0, 35.0)).eval()
+    return LearnedModel("stgaf", "1", module, np.timedelta64(6, "m"), None)
+
+
+def weather(frames: int, rows: int, columns: int):
+    return gustfront.simulate_wind(frames=frames, size=columns).isel(y=slice(rows))
+
+
+def forecasting() -> None:
+    x, literal, ours = torch.rand(SHAPE), yardstick().eval(), StgafNet().eval()
+    observed, model = weather(40, *SHAPE[3:]), paper_model()
+    starts = itertools.cycle(observed["time"].values[19:])
+    contenders = {
+        "yardstick": lambda: literal(x),
+        "StgafNet()": lambda: ours(x),
+        "the next `forecast` of a cycle": lambda: gustfront.forecast(
+            observed, model, at=next(starts), lead="2h"
+        ),
+    }
+    with torch.inference_mode():
+        seconds = race(contenders, 7)
+    print_table(
+        [
+            {"forecast": name, "s": f"{s:.3f}", "times faster": f"{seconds['yardstick'] / s:.1f}"}
+            for name, s in seconds.items()
+        ]
+    )
+
+
+def stepper(build: Callable[[], torch.nn.Module]) -> Callable[[], None]:
+    network, x, target = build(), torch.rand(SHAPE), torch.rand(*SHAPE[:2], 1, *SHAPE[3:])
+    optimizer = torch.optim.Adam(network.parameters())
+
+    def step() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.huber_loss(network(x), target).backward()
+        optimizer.step()
+
+    return step
+
+
+def _peak_after(job: str) -> float:
+    if job == "native":
+        gustfront.forecast(weather(20, 480, 560), paper_model(), lead="2h")
+    else:
+        stepper({"yardstick": yardstick, "StgafNet()": StgafNet}[job])()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def peak(job: str) -> str:
+    """GB of a whole new process."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return f"{pool.submit(_peak_after, job).result():.2f}"
+
+
+def training() -> None:
+    # Memory first: a child's peak starts at its parent's.
+    peaks = {name: peak(name) for name in ("yardstick", "StgafNet()")}
+    print("480 x 560, whole:", peak("native"), "GB\n")
+    seconds = race({"yardstick": stepper(yardstick), "StgafNet()": stepper(StgafNet)}, 3)
+    print_table([{"training step": n, "s": f"{s:.2f}", "GB": peaks[n]} for n, s in seconds.items()])
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("training", "forecasting"):
+        {"training": training, "forecasting": forecasting}[part]()
