@@ -31,3 +31,23 @@ def test_unobserved_pixels_neither_count_nor_pull(name):
     assert prediction.grad[..., 6:].any()
     assert loss == LOSSES[name](prediction + 7 * target.isnan(), target, THRESHOLDS)
     assert LOSSES[name](prediction, target * torch.nan, THRESHOLDS).isfinite()
+
+
+@pytest.mark.parametrize(
+    ("observed", "forecast", "expected"),
+    [
+        # Errors of 0.1 and 0.2 on the 0-1 scale, so delta is 0.1. Both weights are at their floor.
+        ([1, 3.5, 7], [4.5, 7, 0], 0.4 * (0.005 + 0.005 + 0.1 * 0.15) / 3),
+        # The weight is 1 at 10 log10(16) m/s, and an error of 0.02 is under delta's floor of 0.05.
+        ([12.0412], [12.7412], 0.02**2 / 2),
+        # At 17.2 m/s it is 10^(5.1588 / 8.05), and delta stops at 0.2.
+        ([17.2], [3.2], 4.37373 * 0.2 * (0.4 - 0.1)),
+        # At 30 m/s the weight has reached its ceiling. Unobserved pixels leave the median alone.
+        ([30, torch.nan, torch.nan], [26.5, 0, 0], 10.8 * 0.1**2 / 2),
+    ],
+)
+def test_awh_worked_values(observed, forecast, expected):
+    for mean, std in ((0, 35), (4, 2.5)):  # the network's scale must not matter
+        target, prediction = ((torch.tensor(each) - mean) / std for each in (observed, forecast))
+        loss = LOSSES["awh"](prediction, target, Scale(torch.zeros(1), mean, std))
+        assert loss == pytest.approx(expected, rel=1e-4)
