@@ -26,12 +26,11 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"numpy", "xarray", "torch", "matplotlib"}
 
 
-def test_the_demo_draws_an_animation_without_torch(tmp_path):
-    loaded = modules_after(
-        f"from gustfront.cli.main import run; run(['demo', '-o', {str(tmp_path)!r}])"
-    )
-    assert "torch" not in loaded
-    assert Image.open(tmp_path / "forecast.gif").n_frames == 24
+def test_a_default_forecast_needs_no_torch(tmp_path):
+    write_frames(tmp_path / "in", VALUES)
+    arguments = ["forecast", str(tmp_path / "in"), "-o", str(tmp_path / "a.nc")]
+    assert "torch" not in modules_after(f"from gustfront.cli.main import run; run({arguments})")
+    assert (tmp_path / "a.nc").exists()
 
 
 def test_from_files_to_a_store_a_forecast_and_a_picture(cli, tmp_path):

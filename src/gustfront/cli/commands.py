@@ -22,39 +22,6 @@ from gustfront.cli.options import (
 )
 
 
-def demo(
-    out: Annotated[Path, text("The folder to write to (demo).", "DIR", "--out", "-o")] = Path(
-        "demo"
-    ),
-    serve: Annotated[bool, typer.Option("--serve", help="Show the live viewer instead.")] = False,
-    port: Annotated[int, text("The viewer's port. By default 8000.", "N")] = 8000,
-) -> None:
-    """Simulate a storm, forecast it and draw the result."""
-    if serve:
-        from gustfront.service.demo import serve_demo
-
-        return serve_demo(port)
-    storm = gustfront.simulate_rain(seed=7)
-    start = storm["time"].values[11]
-    nowcast = gustfront.forecast(storm, at=start, lead="2h", out=out / "forecast.nc")
-    for name in ("forecast.gif", "forecast.png"):
-        gustfront.plot(nowcast, out / name, observed=storm)
-    typer.echo("A two-hour forecast of a simulated storm, beside what the storm went on to do:")
-    for name in ("forecast.gif", "forecast.png", "forecast.nc"):
-        typer.echo(out / name)
-    _demo_dust(out)
-
-
-def _demo_dust(out: Path) -> None:
-    day = gustfront.simulate_dust(seed=2)
-    start = day["time"].values[20]
-    nowcast = gustfront.forecast(day, "wind-advection", at=start, out=out / "dust.nc")
-    gustfront.plot(nowcast, out / "dust.png", observed=day)
-    typer.echo("An hour of simulated dust, carried by the wind:")
-    for name in ("dust.png", "dust.nc"):
-        typer.echo(out / name)
-
-
 @reads_files
 def info(inputs: Inputs, **reading: Any) -> None:
     """Say what observation files, or a forecast, hold."""

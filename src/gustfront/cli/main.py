@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 import gustfront
-from gustfront.cli.commands import demo, forecast, info, ingest, plot, simulate, train
+from gustfront.cli.commands import forecast, info, ingest, plot, simulate, train
+from gustfront.cli.demo import demo
 from gustfront.cli.serving import fetch, serve, warn
 from gustfront.cli.verifying import score, verify
 from gustfront.core.errors import GustfrontError, log

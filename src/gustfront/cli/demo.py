@@ -1,0 +1,71 @@
+"""`demo`: all three hazards and a report, from simulated weather."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+import gustfront
+from gustfront.cli.options import text
+
+_TRAINING = {"epochs": 1, "steps_per_epoch": 300, "validation_windows": 4, "crop": 64}
+
+
+def demo(
+    out: Annotated[Path, text("The folder to write to (demo).", "DIR", "--out", "-o")] = Path(
+        "demo"
+    ),
+    serve: Annotated[bool, typer.Option("--serve", help="Show the live viewer instead.")] = False,
+    port: Annotated[int, text("The viewer's port. By default 8000.", "N")] = 8000,
+) -> None:
+    """Simulate rain, wind and dust, forecast them, and draw and verify the results."""
+    if serve:
+        from gustfront.service.demo import serve_demo
+
+        return serve_demo(port)
+    typer.echo("All of this weather is simulated. Pictures show forecasts beside what followed.")
+    for title, part in (
+        ("Two hours of rain", _rain),
+        ("Rain models compared on four storms", _report),
+        ("An hour of dust, carried by the wind", _dust),
+        ("Two hours of wind, from a network trained on the spot", _wind),
+    ):
+        typer.echo(f"\n{title}:")
+        for name in part(out):
+            typer.echo(out / name)
+
+
+def _rain(out: Path) -> list[str]:
+    storm = gustfront.simulate_rain(seed=7)
+    start = storm["time"].values[11]
+    nowcast = gustfront.forecast(storm, at=start, lead="2h", out=out / "forecast.nc")
+    for name in ("forecast.gif", "forecast.png"):
+        gustfront.plot(nowcast, out / name, observed=storm)
+    return ["forecast.gif", "forecast.png", "forecast.nc"]
+
+
+def _report(out: Path) -> list[str]:
+    storms = [gustfront.simulate_rain(frames=16, size=192, seed=seed) for seed in range(4)]
+    gustfront.report(gustfront.verify(storms, ["extrapolation", "drift"], every="1h"), out)
+    return ["report.html", "scores.csv"]
+
+
+def _dust(out: Path) -> list[str]:
+    day = gustfront.simulate_dust(seed=2)
+    start = day["time"].values[20]
+    nowcast = gustfront.forecast(day, "wind-advection", at=start, out=out / "dust.nc")
+    gustfront.plot(nowcast, out / "dust.png", observed=day)
+    return ["dust.png", "dust.nc"]
+
+
+def _wind(out: Path) -> list[str]:
+    unseen, *storms = (gustfront.simulate_wind(size=64, seed=seed) for seed in range(12))
+    with TemporaryDirectory() as scratch:
+        run = gustfront.train(
+            "stgaf", storms, out=Path(scratch, "stgaf"), max_time="90s", overrides=_TRAINING
+        )
+    start = unseen["time"].values[30]
+    nowcast = gustfront.forecast(unseen, run, at=start, lead="2h", out=out / "wind.nc")
+    gustfront.plot(nowcast, out / "wind.png", observed=unseen)
+    return ["wind.png", "wind.nc"]

@@ -1,0 +1,13 @@
+from PIL import Image
+
+from gustfront.cli import demo
+
+
+def test_the_demo_shows_three_hazards_and_a_report(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(demo._TRAINING, "steps_per_epoch", 2)
+    status, out, _ = cli("demo", "-o", tmp_path)
+    assert status == 0
+    assert "simulated" in out
+    assert Image.open(tmp_path / "forecast.gif").n_frames == 24
+    assert all(Image.open(tmp_path / f"{name}.png").width > 500 for name in ("wind", "dust"))
+    assert "Simulated" in (tmp_path / "report.html").read_text()
