@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from gustfront.networks.dustnet import surface
 from gustfront.networks.dustnet.backbone import TcnBranch
-from gustfront.networks.dustnet.losses import WEIGHTS, dust_losses
+from gustfront.networks.dustnet.losses import dust_losses
 from gustfront.networks.dustnet.network import PARTS, DustNet
 from gustfront.networks.dustnet.observation import PartialConv
 from gustfront.networks.dustnet.physics import PhysicsEncoder
@@ -45,7 +45,7 @@ def physics(land=0, **changes):
 def backward(network, aod, *inputs):
     steps = list(network.steps(aod, None, *inputs))
     terms = dust_losses(network, steps, history()[:, 4:6] + 0.5, THRESHOLDS)
-    sum(WEIGHTS[name] * term for name, term in terms.items()).backward()
+    sum(terms.values()).backward()
     return terms
 
 
@@ -170,6 +170,7 @@ def test_a_variant_lacks_its_part_and_still_trains(part):
     network = small(**{part: False})
     backward(network, history(), weather())
     gone = set(small().state_dict()) - set(network.state_dict())
+    gone -= {"transport.gain_and_veer"}  # it corrects the wind, which the encoder supplies
     assert gone and all(part.removesuffix("_refiner") in name for name in gone)
     assert all(parameter.grad is not None for parameter in network.parameters())
 

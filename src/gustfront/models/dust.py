@@ -26,7 +26,7 @@ from gustfront.models.protocol import Request
 from gustfront.models.scaling import Scaling
 from gustfront.models.tiles import tiles
 from gustfront.motion.advection import Region
-from gustfront.networks.dustnet.losses import WEIGHTS, dust_losses
+from gustfront.networks.dustnet.losses import TERMS, dust_losses
 from gustfront.networks.dustnet.network import DustNet, Step
 from gustfront.networks.dustnet.physics import REQUIRED
 
@@ -41,7 +41,7 @@ _REACH = 16
 class DustSpec(Spec):
     """See `gustfront.networks.DustNet`. The defaults are the paper's."""
 
-    loss_terms: ClassVar[Collection[str]] = WEIGHTS.keys()
+    loss_terms: ClassVar[Collection[str]] = TERMS
 
     name: Literal["dustnet"] = "dustnet"
     hidden: _Size = 192

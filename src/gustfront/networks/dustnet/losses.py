@@ -10,27 +10,27 @@ from gustfront.networks.dustnet.layers import KNEE, shrink
 from gustfront.networks.dustnet.network import DustNet, Step
 from gustfront.networks.losses import Scale, soft_csi
 
-WEIGHTS = {
-    "reconstruction": 1.0,
-    "high_value": 1.0,
-    "events": 0.002,
-    "gradient": 0.1,
-    "mass_balance": 0.05,
-    "parameter_prior": 1e-5,
-    "feature_conservation": 1e-4,
-    "advection": 0.01,
-    "inactive": 0.05,
-    "persistence_floor": 0.5,
-    "stripes": 0.02,
-    "tail_quantiles": 0.02,
-}
+TERMS = (
+    "reconstruction",
+    "high_value",
+    "events",
+    "gradient",
+    "mass_balance",
+    "parameter_prior",
+    "feature_conservation",
+    "advection",
+    "inactive",
+    "persistence_floor",
+    "stripes",
+    "tail_quantiles",
+)
 _TAIL = (0.9, 0.95, 0.99)
 
 
 def dust_losses(
     network: DustNet, steps: Sequence[Step], target: Tensor, thresholds: Tensor
 ) -> dict[str, Tensor]:
-    """Every term of `WEIGHTS`, unweighted, against `(batch, lead, y, x)` AOD with NaN for gaps.
+    """Every term of `TERMS`, unweighted, against `(batch, lead, y, x)` AOD with NaN for gaps.
 
     Terms about a part that the network lacks are 0.
     """
@@ -45,7 +45,7 @@ def dust_losses(
     error = scaled - wanted
     persistence = (before[:, :1] - wanted[:, :1]) ** 2
     behind = _mean(error[:, :1] ** 2 - persistence, weight[:, :1], (1, 2, 3))
-    terms = dict.fromkeys(WEIGHTS, aod.new_zeros(())) | {
+    terms = dict.fromkeys(TERMS, aod.new_zeros(())) | {
         "reconstruction": _mean(error**2, weight),
         # The compressed scale shrinks errors in thick dust by just this factor.
         "high_value": _mean(error**2 * ((truth + aod.detach()) / (2 * KNEE)) ** 2, weight),
