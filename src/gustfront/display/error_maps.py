@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from gustfront.core.times import MINUTE
 from gustfront.display.canvas import UNKNOWN, View, classify
-from gustfront.display.maps import Panel, clock, lay_out
+from gustfront.display.maps import clock
+from gustfront.display.panels import Panel, lay_out
 from gustfront.verification.examples import Example
 from gustfront.verification.results import Scores
 
