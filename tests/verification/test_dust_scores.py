@@ -50,6 +50,16 @@ def test_another_product_is_compared_by_footprint(nowcast, shift, low, high):
     assert "Footprint" in repr(scores)
 
 
+def test_tiles_of_another_product_are_put_together(nowcast):
+    halves = [
+        replace(TAKLIMAKAN, shape=(70, 75), west=w, north=41.95, dx=0.1, dy=0.1)
+        for w in (75.05, 82.55)
+    ]
+    scores = gustfront.score(nowcast, [product(1.0, [30], half) for half in halves])
+    expected = nowcast["aod"][1].mean().item() - 1
+    assert scores.get("persistence", "bias")[0] == pytest.approx(expected, abs=1e-5)
+
+
 def test_aeronet_scores_at_points(nowcast, tmp_path, cli):
     rows = [(START + m * MINUTE, 1.1 * aod, -999, 1) for m, aod in ((12, 1), (19, 2), (80, 9))]
     pixel = nowcast["aod"][0, 20, 34]

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import gustfront
 from gustfront.verification.tally import MAX_GROUPS, Tally
+from tests.weather import START, lonlat_dataset, showers
 
 WORLDS = 2000
 
@@ -71,3 +73,15 @@ def test_only_events_that_reach_the_threshold_count():
 
 def test_many_events_take_no_more_room():
     assert len(estimate(simulate(np.random.default_rng(0), 700, 1)).replicates) == MAX_GROUPS
+
+
+def test_events_that_overlap_in_time_and_place_count_once():
+    def event(name, hours, east):
+        data = lonlat_dataset(showers((8, 8), range(4)), START + np.timedelta64(hours, "h"))
+        data = data.assign_coords(lon=data["lon"] + east)
+        return gustfront.as_observations(data).assign_attrs(id=name)
+
+    events = [event("a", 0, 0), event("far", 0, 9), event("a again", 0, 0.06), event("b", 30, 0)]
+    scores = gustfront.verify(events, "persistence", lead="5min", skip=["maps", "spectra"])
+    assert "3 independent events" in scores.scope()
+    assert np.isnan(scores.get("persistence", "mae")[1])

@@ -18,13 +18,12 @@ from gustfront.models.forecasting import CADENCE_FRAMES
 from gustfront.verification.cases import Case, Job, LeadTimes, Outcome, Planned, score_cases
 from gustfront.verification.examples import Extremes
 from gustfront.verification.fields import Average, Settings, Sums
+from gustfront.verification.independence import independent_units
 from gustfront.verification.results import Scores, build_scores
-from gustfront.verification.tally import MIN_EVENTS, Tally, add_into
+from gustfront.verification.tally import Tally, add_into
 
 FAMILIES = ("pooled", "fss", "ssim", "overlap", "spectra", "maps")
 _CASES_IN_TASK = 16
-_HOUR = np.timedelta64(1, "h")
-_LONGEST_BLOCK_HOURS, _SHORTEST_BLOCK_HOURS = 24.0, 3.0
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _COVERAGES = ("under 25%", "25-50%", "50-75%", "75% or more")
 
@@ -73,7 +72,7 @@ def evaluate(
     job = Job(
         settings, lead_times, probabilistic, ensemble, grids.most_common(1)[0][0], at_stations
     )
-    units, resampled = _independent_units(events, lead_times[-1], settings.average)
+    events, units, resampled = independent_units(events, lead_times[-1], settings.average)
     count = units[-1] + 1
     tally = Tally(count, settings.average)
     extras: Sums = {}
@@ -104,33 +103,6 @@ def evaluate(
     if "maps" in settings.families:
         scores.examples.extend(extremes.examples(models.index(scores.ranking[0]), job))
     return scores
-
-
-def _independent_units(
-    events: Sequence[Planned], lead: np.timedelta64, average: Average
-) -> tuple[list[int], str]:
-    """The unit that each case is resampled with, and what to call those units.
-
-    Units are whole events. An event of several days is cut into days, and where there are too
-    few events, into blocks that are long beside the lead.
-    """
-    lengths = [float((e.cases[-1].time - e.cases[0].time + e.step) / _HOUR) for e in events]
-    block = _LONGEST_BLOCK_HOURS
-    if sum(max(length // block, 1) for length in lengths) < MIN_EVENTS:
-        block = min(max(sum(lengths) // 10, _SHORTEST_BLOCK_HOURS, 3 * float(lead / _HOUR)), block)
-    units: list[int] = []
-    for event, length in zip(events, lengths, strict=True):
-        blocks = 1 if average == "event" else max(int(length // block), 1)
-        within = [
-            int(blocks * ((case.time - event.cases[0].time) / _HOUR) / length)
-            for case in event.cases
-        ]
-        first = units[-1] + 1 if units else 0
-        units += (first + np.unique(within, return_inverse=True)[1]).tolist()
-    count = units[-1] + 1
-    if count == len(events):
-        return units, f"{count} event{'s' * (count > 1)}"
-    return units, f"{count} blocks of {block:g}h or more"
 
 
 def _tasks(

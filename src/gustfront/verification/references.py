@@ -3,14 +3,16 @@
 Neither keeps the forecast's clock, so each is gathered onto the forecasts' valid times.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gustfront.core.arrays import Loader, lazy_frames
+from gustfront.core.arrays import Field, Loader, lazy_frames
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
 from gustfront.core.observations import make_observations, marks_of, times_of
@@ -20,6 +22,7 @@ from gustfront.core.windows import read_frame
 from gustfront.io.joining import where
 from gustfront.io.regrid import overlaps, regrid
 from gustfront.io.stations.geometry import pixels_of
+from gustfront.models.dust_baselines import latest_valid
 from gustfront.verification.cases import LeadTimes
 
 _FURTHEST = np.timedelta64(1800, "s")
@@ -60,21 +63,26 @@ def is_own_product(events: Sequence[xr.Dataset], grid: Grid, schedule: Schedule)
 
 
 def other_product(events: Sequence[xr.Dataset], grid: Grid, schedule: Schedule) -> xr.Dataset:
-    """The nearest map to each valid time, averaged onto the forecasts' grid."""
+    """The maps near each valid time on the forecasts' grid. Each pixel comes from the nearest."""
     events = [e for e in events if Grid.of(e).crs and "aod" in e and overlaps(Grid.of(e), grid)]
     if not events:
         raise GustfrontError(f"mismatched grids: no observed AOD covers {where(grid)}")
-    best: dict[int, tuple[np.timedelta64, Loader]] = {}
+    near: dict[int, list[tuple[np.timedelta64, Loader]]] = defaultdict(list)
     for event in events:
         times, moved = times_of(event), regrid(event[["aod"]], grid)
         slots = schedule.slots(times)
         for index in np.flatnonzero(slots >= 0).tolist():
             slot = int(slots[index])
             gap = abs(times[index] - schedule.times[slot])
-            if slot not in best or gap < best[slot][0]:
-                best[slot] = gap, partial(read_frame, moved, index)
-    observations = _on_schedule({slot: load for slot, (_, load) in best.items()}, grid, schedule)
-    return observations.isel(time=schedule.around(list(best))).assign_attrs(marks_of(events[0]))
+            near[slot].append((gap, partial(read_frame, moved, index)))
+    mosaics = {slot: partial(_mosaic, maps) for slot, maps in near.items()}
+    observations = _on_schedule(mosaics, grid, schedule)
+    return observations.isel(time=schedule.around(list(near))).assign_attrs(marks_of(events[0]))
+
+
+def _mosaic(maps: Sequence[tuple[np.timedelta64, Loader]]) -> Field:
+    """Products such as MAIAC come in tiles."""
+    return latest_valid(load() for _, load in sorted(maps, key=itemgetter(0))).field
 
 
 def at_sites(sites: xr.Dataset, grid: Grid, schedule: Schedule) -> xr.Dataset:

@@ -1,11 +1,9 @@
 """`score`: forecasts that already exist, ours or anyone's, against observations."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +12,12 @@ import xarray as xr
 from gustfront.core.archive import Archive, ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
-from gustfront.core.grid import Grid
-from gustfront.core.observations import convert, default_target, quantity_of, step_of, times_of
-from gustfront.core.progress import track
+from gustfront.core.observations import quantity_of, times_of
 from gustfront.core.readings import STATION
-from gustfront.core.times import MINUTE, format_duration, format_time, match_times
+from gustfront.core.times import format_duration, match_times
 from gustfront.core.windows import history_indices, read_window
 from gustfront.io.aeronet import is_aeronet, read_aeronet
-from gustfront.io.any_forecast import StoredForecast, read_header
+from gustfront.io.any_forecast import StoredForecast
 from gustfront.io.opening import open_archive
 from gustfront.io.paths import Inputs, find_files, looks_like_data
 from gustfront.models.classical import Persistence
@@ -29,10 +25,10 @@ from gustfront.models.dust_baselines import CLOUDY_HISTORY
 from gustfront.models.protocol import Request
 from gustfront.verification.cases import Case, LeadTimes, Planned, Source
 from gustfront.verification.evaluation import evaluate, make_settings
+from gustfront.verification.gathering import by_model
+from gustfront.verification.placing import any_step, place
 from gustfront.verification.references import Schedule, at_sites, is_own_product, other_product
 from gustfront.verification.results import Scores, with_interval
-
-_ByModel = dict[str, dict[np.datetime64, StoredForecast]]
 
 
 def score(
@@ -54,7 +50,7 @@ def score(
     `observed` may be files, with `open`'s options in `reading`. For AOD it may also be another
     product, on any grid, or AERONET's sites.
     """
-    models = _by_model(forecasts)
+    models = by_model(forecasts)
     stored = [forecast for cases in models.values() for forecast in cases.values()]
     first, notes = stored[0], []
     for other in stored:
@@ -102,7 +98,7 @@ def score(
     elif first.quantity.name == "aod" and not is_own_product(truth, grid, schedule):
         truth, kind = as_archive(other_product(truth, grid, schedule)), "product"
         notes.append(f"Scored against the maps {within}, averaged onto the forecasts' grid.")
-    placed = _place(
+    placed = place(
         [[cases[start] for cases in models.values()] for start in starts], truth, lead_times
     )
     if unobserved := len(starts) - sum(len(cases) for _, cases in placed):
@@ -154,133 +150,13 @@ def _footprint(scores: Scores, model: str) -> str:
     )
 
 
-def _by_model(forecasts: Any) -> _ByModel:
-    named = (
-        forecasts
-        if isinstance(forecasts, Mapping) and not isinstance(forecasts, xr.Dataset)
-        else {None: forecasts}
-    )
-    groups: dict[str, list[StoredForecast]] = defaultdict(list)
-    for name, given in named.items():
-        origins = list(_origins(given))
-        for header in map(read_header, track(origins, "Reading forecasts", len(origins))):
-            groups[name or header.model].append(header)
-    models: _ByModel = {}
-    for name, group in groups.items():
-        for label, forecast in zip(_tell_apart(name, group), group, strict=True):
-            models.setdefault(label, {})[forecast.reference_time] = forecast
-    if not models:
-        raise GustfrontError("there are no forecasts to score")
-    return models
-
-
-def _origins(given: Any) -> Iterator[Path | xr.Dataset]:
-    if isinstance(given, xr.Dataset):
-        yield given
-    elif isinstance(given, str | os.PathLike):
-        for path, named in find_files(given).items():
-            if named or path.is_dir() or looks_like_data(path):
-                yield path
-    elif isinstance(given, list | tuple):
-        for item in given:
-            yield from _origins(item)
-    else:
-        raise GustfrontError(
-            f"expected forecasts or their files, not {type(given).__name__}; "
-            "wrap an array with gustfront.as_forecast"
-        )
-
-
-def _tell_apart(name: str, group: Sequence[StoredForecast]) -> list[str]:
-    """A model's name for each forecast. Two from one time are two models: name them by path."""
-    paths = [forecast.origin for forecast in group if isinstance(forecast.origin, Path)]
-    for labels in ([name] * len(group), [p.parent.name for p in paths], [p.stem for p in paths]):
-        cases = {(label, f.reference_time) for label, f in zip(labels, group, strict=False)}
-        if len(cases) == len(group):
-            return labels
-    raise GustfrontError(f"two forecasts named {name!r} start at the same time; name them apart")
-
-
-def _place(
-    cases: Sequence[Sequence[StoredForecast]], observed: ArchiveLike, lead_times: LeadTimes
-) -> list[tuple[xr.Dataset, list[Sequence[StoredForecast]]]]:
-    """The cases of each event, with its observations cut to their grid and in their quantity."""
-    events = list(as_archive(observed))
-    axes = [(times_of(event), _step(event), Grid.of(event)) for event in events]
-    begins, ends = (np.array([times[edge] for times, _, _ in axes]) for edge in (0, -1))
-    placed: dict[tuple[int, Grid], list[Sequence[StoredForecast]]] = defaultdict(list)
-    for case in cases:
-        valid = case[0].reference_time + lead_times
-        nearby = np.flatnonzero(
-            (begins <= valid[-1] + MINUTE) & (ends >= valid[0] - MINUTE)
-        ).tolist()
-        timely = [e for e in nearby if (match_times(axes[e][0], valid, axes[e][1]) >= 0).any()]
-        fitting = [e for e in timely if axes[e][2].find(case[0].layout.grid)]
-        if len(fitting) > 1:
-            fitting = [
-                e for e in fitting if begins[e] <= case[0].reference_time <= ends[e]
-            ] or fitting
-        if len(fitting) > 1:
-            names = " and ".join(events[e].attrs["id"] for e in fitting[:2])
-            raise GustfrontError(
-                f"{case[0].label} fits both {names}; give only its own observations"
-            )
-        if timely:
-            index = (fitting or timely)[0]
-            placed[index, _covered(case, axes[index][2])].append(case)
-    if not placed:
-        raise GustfrontError(
-            f"mismatched times: the forecasts are valid from "
-            f"{format_time(cases[0][0].reference_time + lead_times[0])} to "
-            f"{format_time(cases[-1][0].reference_time + lead_times[-1])}, "
-            "and no observation falls on one of their times"
-        )
-    return [
-        (_like(events[index], grid, group[0][0]), group) for (index, grid), group in placed.items()
-    ]
-
-
-def _covered(case: Sequence[StoredForecast], observed: Grid) -> Grid:
-    """The part of the observed grid that all of a case's forecasts lie on."""
-    first = case[0]
-    region = observed.find(first.layout.grid)
-    if region is None:
-        raise _mismatched_grids(first, "the observations", observed)
-    for other in case[1:]:
-        if observed.find(other.layout.grid) != region:
-            raise _mismatched_grids(other, first.label, first.layout.grid)
-    return observed.crop(*region)
-
-
-def _mismatched_grids(forecast: StoredForecast, other: str, grid: Grid) -> GustfrontError:
-    return GustfrontError(
-        f"mismatched grids: {forecast.label} ({forecast.layout.grid.describe()}) "
-        f"does not line up with {other} ({grid.describe()})"
-    )
-
-
-def _like(event: xr.Dataset, grid: Grid, forecast: StoredForecast) -> xr.Dataset:
-    if forecast.quantity.name not in (quantity_of(event).name, default_target(event)):
-        raise GustfrontError(
-            f"mismatched units: {forecast.label} is {forecast.quantity.name}, "
-            f"but the observations are {quantity_of(event).name}"
-        )
-    rows, columns = Grid.of(event).find(grid)  # type: ignore[misc]
-    return convert(event.isel(y=rows, x=columns), forecast.quantity.name, forecast.zr)
-
-
-def _step(event: xr.Dataset) -> np.timedelta64:
-    """A single frame has none, and any will do for it."""
-    return step_of(event) or 5 * MINUTE
-
-
 def _has_starts(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]]) -> bool:
     starts = np.array([case[0].reference_time for case in cases])
-    return bool((match_times(times_of(event), starts, _step(event)) >= 0).all())
+    return bool((match_times(times_of(event), starts, any_step(event)) >= 0).all())
 
 
 def _plan(event: xr.Dataset, cases: Sequence[Sequence[StoredForecast]], baseline: bool) -> Planned:
-    times, step = times_of(event), _step(event)
+    times, step = times_of(event), any_step(event)
     planned = []
     for case in cases:
         start = case[0].reference_time
