@@ -98,6 +98,20 @@ def test_input_that_gives_nothing_is_refused(folder, aod, weather, message):
     assert not (folder.parent / "dust.zarr").exists()
 
 
+def test_weather_that_covers_part_of_the_box_is_pointed_out(folder, caplog):
+    scans(folder, [0, 15])
+    era5(HOURLY, west=82.75).to_netcdf(folder / "era5.nc")
+    store = ingest(folder)
+    assert "era5.nc covers only 50% of the box" in caplog.text
+    assert store["u10"].isnull().mean() == 0.5
+
+
+@pytest.mark.parametrize("seconds", [-2, 0, 77, 149, 151, 200])
+def test_a_scan_belongs_to_the_slot_that_it_starts_in(folder, seconds):
+    write_fy4b(folder, START + np.timedelta64(seconds, "s"), aod=np.ones((220, 400)))
+    assert ingest(folder)["time"].values[0] == START
+
+
 def test_goes_scans_snap_to_the_step(data, tmp_path):
     files = sorted((data / "aod/goes16-camp-fire").iterdir())[:8]
     store = gustfront.ingest(files, tmp_path / "a.zarr", step="15min")

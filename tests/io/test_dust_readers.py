@@ -139,6 +139,9 @@ def test_units_are_converted_or_refused(tmp_path):
     era5({"t2m": (20, "degC")}).to_netcdf(tmp_path / "b.nc")
     with pytest.raises(GustfrontError, match="'degC' for t2m"):
         gustfront.open(tmp_path / "b.nc")
+    era5({"ssrd": (2e7, "J m**-2")}).to_netcdf(tmp_path / "c.nc")  # since a model run began
+    with pytest.raises(GustfrontError, match=r"ssrd reaches 5556 .* one hour"):
+        gustfront.open(tmp_path / "c.nc").load()
 
 
 def write_grib_levels(path):

@@ -5,7 +5,7 @@ import xarray as xr
 
 import gustfront
 from gustfront import GustfrontError
-from gustfront.io import store as store_module
+from gustfront.io import store_files, store_updates
 from gustfront.io.atomic import exclusive
 from tests.weather import START, STEP, lonlat_dataset, showers, write_frames
 
@@ -59,7 +59,7 @@ def test_refusals_leave_the_store_as_it_was(tmp_path):
 
 
 def test_a_file_that_changed_since_is_a_conflict(tmp_path, monkeypatch):
-    monkeypatch.setattr(store_module, "_SAMPLED", 0)
+    monkeypatch.setattr(store_updates, "_SAMPLED", 0)
     write_frames(tmp_path / "in", VALUES)
     gustfront.ingest(tmp_path / "in", tmp_path / "a.zarr")
     write_frames(tmp_path / "in", VALUES[:1], START + 3 * STEP)
@@ -77,7 +77,7 @@ def test_an_interrupted_append_is_invisible_and_can_be_repeated(tmp_path, monkey
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(store_module, "_planes", interrupted)
+        patch.setattr(store_files, "_planes", interrupted)
         gustfront.ingest(paths, store)
     np.testing.assert_equal(gustfront.open(store)["rain_rate"].values, VALUES[:3])
     np.testing.assert_equal(gustfront.ingest(paths, store)["rain_rate"].values, VALUES)

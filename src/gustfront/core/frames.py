@@ -7,10 +7,13 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from gustfront.core import cf
 from gustfront.core.arrays import Field, Loader
+from gustfront.core.cf import find_companions, pick_variable, read_marks
+from gustfront.core.cf_times import periods_of, read_times, stated_period
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
+from gustfront.core.layout import Layout, read_layout
+from gustfront.core.packing import unpack
 from gustfront.core.quantities import Quantity, is_accumulation, to_physical, unit_factor
 from gustfront.core.readings import readings_of
 from gustfront.core.times import DurationLike, TimeLike, parse_duration
@@ -84,20 +87,20 @@ class Frame:
 def frames_of_dataset(
     data: xr.Dataset,
     options: ReadOptions,
-    read: Callable[[cf.Layout, int], xr.Variable] | None = None,
+    read: Callable[[Layout, int], xr.Variable] | None = None,
 ) -> list[Frame]:
     """The frames of a CF dataset, packed or not, and then those of its companion variables.
 
     `read` fetches one after the file is closed.
     """
-    name, quantity = cf.pick_variable(data, options.variable, options.quantity, options.unit)
+    name, quantity = pick_variable(data, options.variable, options.quantity, options.unit)
     frames = frames_of_variable(data, name, quantity, options, read)
     if (readings := readings_of(data)) is not None:
         readings = xr.decode_cf(readings, decode_timedelta=False).compute()
         if quantity.name.startswith("wind"):
             frames = [replace(frame, readings=readings) for frame in frames]
     plain = replace(options, variable=None, quantity=None, unit=None)
-    for other, held in cf.find_companions(data, quantity).items():
+    for other, held in find_companions(data, quantity).items():
         frames += frames_of_variable(data, other, held, plain, read)
     return frames
 
@@ -107,18 +110,18 @@ def frames_of_variable(
     name: str,
     quantity: Quantity,
     options: ReadOptions,
-    read: Callable[[cf.Layout, int], xr.Variable] | None = None,
+    read: Callable[[Layout, int], xr.Variable] | None = None,
 ) -> list[Frame]:
     variable = data.variables[name]
-    layout = cf.read_layout(data, name, options.crs)
+    layout = read_layout(data, name, options.crs)
     count = 1 if layout.along is None else variable.sizes[layout.along]
-    times, bounds = (None, None) if options.first_time is not None else cf.read_times(data, name)
+    times, bounds = (None, None) if options.first_time is not None else read_times(data, name)
     unit = variable.attrs.get("units")
-    periods = [None] * count
+    periods: list[np.timedelta64 | None] = [None] * count
     if is_accumulation(quantity, str(options.unit or unit)):
-        periods = [cf.stated_period(variable.attrs)] * count  # type: ignore[list-item]
+        periods = [stated_period(variable.attrs)] * count
         if bounds is not None:  # a total is only known once its period has ended
-            times, periods = bounds[:, 1], list(bounds[:, 1] - bounds[:, 0])
+            times, periods = bounds[:, 1], periods_of(bounds)
     factors = {period: options.factor(quantity, unit, period) for period in set(periods)}
     read = read or partial(_read_held, variable)
     return [
@@ -127,21 +130,21 @@ def frames_of_variable(
             layout.grid,
             quantity,
             partial(_decode, read, layout, index, quantity, factors[periods[index]]),
-            marks=cf.read_marks(data.attrs),
+            marks=read_marks(data.attrs),
         )
         for index in range(count)
     ]
 
 
-def _read_held(variable: xr.Variable, layout: cf.Layout, index: int) -> xr.Variable:
+def _read_held(variable: xr.Variable, layout: Layout, index: int) -> xr.Variable:
     return layout.frame(variable, index)
 
 
 def _decode(
-    read: Callable[[cf.Layout, int], xr.Variable],
-    layout: cf.Layout,
+    read: Callable[[Layout, int], xr.Variable],
+    layout: Layout,
     index: int,
     quantity: Quantity,
     factor: float,
 ) -> Field:
-    return to_physical(layout.orient(cf.unpack(read(layout, index))), quantity, factor)
+    return to_physical(layout.orient(unpack(read(layout, index))), quantity, factor)

@@ -32,6 +32,28 @@ def crs_from(text: str) -> pyproj.CRS:
         raise GustfrontError(f"unknown coordinate system {text[:80]!r}") from None
 
 
+@functools.lru_cache(maxsize=64)
+def in_metres(crs: str) -> tuple[str, float]:
+    """A projection in km or feet as the same one in metres, and the metres in its old unit."""
+    system = crs_from(crs)
+    metres = system.axis_info[0].unit_conversion_factor
+    if not system.is_projected or metres == 1:
+        return crs, 1.0
+    whole = system.to_json_dict()
+    projected = whole.get("source_crs", whole)
+    for key in ("id", "ids"):
+        projected.pop(key, None)
+    for axis in projected["coordinate_system"]["axis"]:
+        axis["unit"] = "metre"
+    return pyproj.CRS.from_json_dict(whole).to_wkt(), metres
+
+
+@functools.lru_cache(maxsize=16)
+def satellite_height(crs: str) -> float | None:
+    """In metres, if this is a geostationary satellite's view."""
+    return crs_from(crs).to_cf().get("perspective_point_height")
+
+
 def crs_from_cf(attributes: Mapping[str, Any]) -> str:
     """The text that defines a CF grid mapping."""
     for key in ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "proj4string"):
@@ -114,7 +136,8 @@ class Grid:
     ) -> "Grid":
         """From the outer corner of the north-west pixel, in the units of `crs`."""
         unit = "1" if crs is None else "degrees" if crs_from(crs).is_geographic else "m"
-        return cls(shape, left + dx / 2, top - dy / 2, dx, dy, crs, unit)
+        crs, k = in_metres(crs) if crs else (None, 1.0)
+        return cls(shape, k * (left + dx / 2), k * (top - dy / 2), k * dx, k * dy, crs, unit)
 
     @classmethod
     def from_centres(cls, x: ArrayLike, y: ArrayLike, crs: str | None, unit: str) -> "Grid":
@@ -150,10 +173,7 @@ class Grid:
         if self.unit == "degrees":
             shrink = math.cos(math.radians(self.north - self.dy * (self.shape[0] - 1) / 2))
             return self.dy * METRES_PER_DEGREE, self.dx * METRES_PER_DEGREE * shrink
-        if self.unit != "m":
-            return None
-        metres = crs_from(self.crs).axis_info[0].unit_conversion_factor if self.crs else 1.0
-        return self.dy * metres, self.dx * metres
+        return (self.dy, self.dx) if self.unit == "m" else None
 
     @property
     def resolution(self) -> float | None:
@@ -219,10 +239,10 @@ class Grid:
         """
         top, left = 0, 0
         if part.shape != self.shape:
-            top, left = (
-                round((self.north - part.north) / self.dy),
-                round((part.west - self.west) / self.dx),
-            )
+            east = part.west - self.west
+            if self.unit == part.unit == "degrees":
+                east = (east + self.dx) % 360 - self.dx
+            top, left = round((self.north - part.north) / self.dy), round(east / self.dx)
         rows, columns = slice(top, top + part.shape[0]), slice(left, left + part.shape[1])
         if min(top, left) < 0 or rows.stop > self.shape[0] or columns.stop > self.shape[1]:
             return None
@@ -244,9 +264,34 @@ class Grid:
 
     def select(self, bbox: Sequence[float]) -> tuple[slice, slice]:
         """Rows and columns that cover a box in lon/lat, or in x/y if there is no georeference."""
+        rows, columns = self._under(bbox)
+        if columns.start < 0 or columns.stop > self.shape[1]:
+            raise GustfrontError(
+                f"the box {tuple(bbox)} lies across the seam of a global grid, at longitude "
+                f"{self.bounds[0]:g}; join its two sides with ingest --bbox"
+            )
+        return rows, columns
+
+    def around(self, bbox: Sequence[float]) -> "Grid":
+        """The pixels of `select`. Those of a global grid continue past its seam."""
+        rows, columns = self._under(bbox)
+        west = self.west + self.dx * columns.start
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        return replace(self, shape=shape, west=west, north=float(self.y[rows.start]))
+
+    @property
+    def is_global(self) -> bool:
+        return self.unit == "degrees" and self.dx * (self.shape[1] + 0.5) > 360
+
+    def _under(self, bbox: Sequence[float]) -> tuple[slice, slice]:
         west, south, east, north = self._project(bbox)
+        count = self.shape[1]
+        spare = count if self.is_global and east - west < 360 - self.dx else 0
+        x = self.west + self.dx * np.arange(-spare, count + spare)
         rows = np.flatnonzero((self.y >= south) & (self.y <= north))
-        columns = np.flatnonzero((self.x >= west) & (self.x <= east))
+        columns = np.flatnonzero((x >= west) & (x <= east)) - spare
+        if self.is_global and not spare:
+            columns = np.arange(count)
         if len(rows) < 2 or len(columns) < 2:
             covered = ", ".join(f"{edge:.6g}" for edge in self.footprint or self.bounds)
             raise GustfrontError(
@@ -261,7 +306,8 @@ class Grid:
         if self.crs is None:
             return None
         west, south, east, north = to_lonlat(self.crs).transform_bounds(*self.bounds)
-        if east - west >= 360 - 1e-6:
+        south, north = max(south, -90.0), min(north, 90.0)  # a row can be centred on a pole
+        if east - west >= 360 - 1e-6 or self.is_global:
             return -180.0, south, 180.0, north
         return (west + 180) % 360 - 180, south, 180 - (180 - east) % 360, north
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
-from gustfront.core.quantities import QUANTITIES, Quantity, normalise_unit
+from gustfront.core.quantities import QUANTITIES, Quantity, normalise_unit, to_physical
 
 LAND_COVER = "land_cover"
 LAND_CLASSES = ("barren", "grass and shrub", "crop", "forest and built", "water and ice")
@@ -64,6 +65,20 @@ def weather_factor(name: str, unit: str | None) -> float:
     if factor is None:
         raise GustfrontError(f"unknown unit {unit!r} for {name}; convert it to {field.unit}")
     return factor
+
+
+def weather_values(name: str, stored: Field, factor: float) -> Field:
+    """A frame in its unit here. One that is far out of range is in another unit than it says."""
+    field, (low, high) = WEATHER[name], WEATHER[name].plausible
+    values = to_physical(stored, field, factor)
+    if np.count_nonzero(values > high) > 0.1 * np.count_nonzero(~np.isnan(values)):
+        totals = ", and a total must cover one hour" * (name == "ssrd")
+        raise GustfrontError(
+            f"its {name} reaches {np.nanmax(values):.4g} {field.unit}, outside {low} to {high}; "
+            f"check its units attribute{totals}"
+        )
+    values[values > 1.01 * high] = np.nan  # codes for "missing", such as 9999
+    return values
 
 
 def valid_for(name: str) -> np.timedelta64:

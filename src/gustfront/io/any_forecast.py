@@ -10,19 +10,23 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from gustfront.core import cf
 from gustfront.core.arrays import Field, as_field
+from gustfront.core.cf import pick_variable
+from gustfront.core.cf_times import decode_times, periods_of, read_times
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import ForecastStream, Lead, is_pysteps
 from gustfront.core.frames import ReadOptions
 from gustfront.core.grid import Grid
+from gustfront.core.layout import Layout, read_layout
 from gustfront.core.observations import checked, marks_of, quantity_of, step_of, zr_of
+from gustfront.core.packing import unpack
 from gustfront.core.quantities import Quantity, get_quantity, is_accumulation, unit_factor
 from gustfront.core.times import DurationLike, TimeLike, parse_duration, parse_time
 from gustfront.io.readers import blaming
 from gustfront.io.readers.netcdf import open_raw
 
 _MEMBER_DIMS = ("member", "ens_number", "realization", "number")
+_MAX_MEMBERS = 1000
 _BATCH_BYTES = 2**29
 
 
@@ -33,7 +37,7 @@ class StoredForecast:
     origin: Path | xr.Dataset
     model: str
     quantity: Quantity
-    layout: cf.Layout
+    layout: Layout
     factors: tuple[float, ...]
     """For each lead, what turns its values into the quantity's unit."""
     reference_time: np.datetime64
@@ -70,7 +74,7 @@ class StoredForecast:
         self, data: xr.Dataset, index: int, factor: float, thresholds: Sequence[float]
     ) -> Lead:
         def plane(variable: xr.Variable, scale: float) -> Field:
-            values = self.layout.orient(cf.unpack(self.layout.frame(variable, index)))
+            values = self.layout.orient(unpack(self.layout.frame(variable, index)))
             return _plain(values, scale)
 
         main = data.variables[self.layout.variable]
@@ -129,11 +133,15 @@ def read_header(origin: Path | xr.Dataset) -> StoredForecast:
         if is_pysteps(data):
             # Its grid mapping leaves out the ellipsoid, so x and y alone place it.
             data = data.drop_vars([n for n, v in data.items() if "grid_mapping_name" in v.attrs])
-        name, quantity = cf.pick_variable(data, None, None, None)
+        name, quantity = pick_variable(data, None, None, None)
         ensemble = whole.variables.get("members", data.variables[name])
         dim = _member_dim(ensemble)
+        if dim and ensemble.sizes[dim] > _MAX_MEMBERS:
+            raise GustfrontError(
+                f"its {ensemble.sizes[dim]:,} members are past the limit of {_MAX_MEMBERS:,}"
+            )
         data = data.isel({dim: 0}, missing_dims="ignore") if dim else data
-        times, bounds = cf.read_times(data, name)
+        times, bounds = read_times(data, name)
         start = _reference_time(data)
         if times is None or start is None:
             raise GustfrontError(
@@ -141,17 +149,15 @@ def read_header(origin: Path | xr.Dataset) -> StoredForecast:
                 "wrap its array with gustfront.as_forecast"
             )
         unit = data.variables[name].attrs.get("units")
-        periods = [None] * len(times)
+        periods: list[np.timedelta64 | None] = [None] * len(times)
         if is_accumulation(quantity, str(unit)) and (bounds is not None or is_pysteps(data)):
-            periods = list(
-                np.diff(times, prepend=start) if bounds is None else np.diff(bounds)[:, 0]
-            )
+            periods = list(np.diff(times, prepend=start)) if bounds is None else periods_of(bounds)
         has_chances = "probability" in whole.variables and "threshold" in whole.variables
         return StoredForecast(
             origin,
             str(data.attrs.get("model", "pysteps" if is_pysteps(data) else "forecast")),
             quantity,
-            cf.read_layout(data, name),
+            read_layout(data, name),
             tuple(ReadOptions().factor(quantity, unit, period) for period in periods),
             start,
             times - start,
@@ -169,7 +175,7 @@ def _reference_time(data: xr.Dataset) -> np.datetime64 | None:
         if "forecast_reference_time" in (name, variable.attrs.get("standard_name")):
             if variable.size != 1:
                 raise GustfrontError("holds several reference times; split it into one each")
-            return cf.decode_times(variable.values.reshape(1), variable)[0]
+            return decode_times(variable.values.reshape(1), variable)[0]
     return None
 
 

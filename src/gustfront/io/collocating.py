@@ -11,21 +11,22 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field, in_threads
-from gustfront.core.cf import NEAREST_WEATHER, satellite_height
+from gustfront.core.cf import NEAREST_WEATHER
 from gustfront.core.errors import GustfrontError, log, suggest
 from gustfront.core.frames import Frame
-from gustfront.core.grid import Grid
+from gustfront.core.grid import Grid, satellite_height
 from gustfront.core.observations import in_time_order, times_of
 from gustfront.core.progress import track
 from gustfront.core.times import Times, format_time, parse_duration
 from gustfront.core.weather import LAND_COVER, NEAREST_WITHIN, TAKLIMAKAN, WEATHER, valid_for
 from gustfront.io.joining import join, onto, where
 from gustfront.io.readers import fy4b
-from gustfront.io.regrid import grid_at_resolution, on_step, overlaps
+from gustfront.io.regrid import coverage, grid_at_resolution, on_step, overlaps
 
 _MATCHES = ("latest", "nearest")
 _SLOT = np.timedelta64(300, "s")
 """Every geostationary schedule is made of these."""
+_EARLY = np.timedelta64(30, "s")
 _KEPT_BYTES = 2**28
 _BATCH = 16
 
@@ -49,6 +50,7 @@ def collocate(frames: Sequence[Frame], settings: Mapping[str, Any], stored: Time
     join([*scans, *others])  # what does not fit is refused before anything is decoded
     observations = join([*_daylight(scans, stored), *others])
     _report_gaps(times_of(observations), others)
+    _report_edges(grid, others)
     observations.encoding["sources"] = sorted({frame.source for frame in frames} - {""})
     return observations
 
@@ -70,9 +72,9 @@ def _target(scans: Sequence[Frame], bbox: Sequence[float] | None, resolution: st
                     f"mixed grids: {scan.source} does not line up with {scans[0].source}; "
                     "give the files of one grid"
                 )
-        grid = own if bbox is None else own.crop(*own.select(bbox))
+        grid = own if bbox is None else own.around(bbox)
         return grid if resolution is None else grid_at_resolution(grid, resolution)
-    own.select(bbox)  # for its errors
+    own.around(bbox)  # for its errors
     west, south, east, north = bbox
     width, height = (east - west) % 360 or 360, north - south
     box = Grid.from_corner((2, 2), west, north, width / 2, height / 2, "EPSG:4326")
@@ -88,7 +90,7 @@ def _snapped(scans: Sequence[Frame]) -> list[Frame]:
     for scan in scans:
         time = scan.time
         if time is not None and scan.grid.crs and satellite_height(scan.grid.crs):
-            time = time + _SLOT // 2
+            time = time + _EARLY
             time = time - (time - np.datetime64(0, "s")) % _SLOT
         slots.setdefault(time, replace(scan, time=time))
     return list(slots.values())
@@ -156,3 +158,9 @@ def _report_gaps(times: Times, others: Sequence[Frame]) -> None:
     for count, names in lacking.items():
         if count:
             log.warning("%d of %d frames have no %s", count, len(times), ", ".join(names))
+
+
+def _report_edges(grid: Grid, others: Sequence[Frame]) -> None:
+    for own, frame in {frame.grid: frame for frame in others}.items():
+        if not own.matches(grid) and (share := coverage(own, grid)) < 0.99:
+            log.warning("%s covers only %.0f%% of the box", frame.source, 100 * share)

@@ -30,8 +30,9 @@ _MAX_SAMPLES = 2**25
 
 
 def crop(observations: xr.Dataset, bbox: Sequence[float]) -> xr.Dataset:
-    rows, columns = Grid.of(observations).select(bbox)
-    return observations.isel(y=rows, x=columns)
+    grid = Grid.of(observations)
+    region = grid.find(part := grid.around(bbox))
+    return observations.isel(y=region[0], x=region[1]) if region else regrid(observations, part)
 
 
 def grid_at_resolution(grid: Grid, resolution: str | float) -> Grid:
@@ -68,7 +69,10 @@ def regrid(observations: xr.Dataset, target: Grid) -> xr.Dataset:
 
 
 def resampler(source: Grid, target: Grid) -> Callable[[Field], Field]:
-    turned = source.unit == "degrees" and target.west < source.bounds[0] - target.dx
+    left, _, right, _ = source.bounds
+    turned = source.unit == "degrees" and (
+        target.west < left or (source.is_global and target.x[-1] > right)
+    )
     alike = (source.crs == target.crs and not turned) or not (source.crs and target.crs)
     return partial(resample if alike else reproject, source=source, target=target)
 
@@ -103,8 +107,13 @@ def reproject(field: Field, source: Grid, target: Grid) -> Field:
     return _mean(total, cover)
 
 
+def coverage(source: Grid, target: Grid) -> float:
+    """The share of the target that lies on the source."""
+    return float((_sample_points(source, target)[1] > -1).mean())
+
+
 def overlaps(source: Grid, target: Grid) -> bool:
-    return bool((_sample_points(source, target)[1] > -1).any())
+    return coverage(source, target) > 0
 
 
 @lru_cache(maxsize=8)

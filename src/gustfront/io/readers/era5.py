@@ -6,12 +6,15 @@ from functools import partial, reduce
 import numpy as np
 import xarray as xr
 
-from gustfront.core import cf
 from gustfront.core.arrays import Field
+from gustfront.core.cf import read_marks
+from gustfront.core.cf_times import read_times
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame
-from gustfront.core.quantities import Quantity, normalise_unit, to_physical
-from gustfront.core.weather import WEATHER, weather_factor
+from gustfront.core.layout import Layout, read_layout
+from gustfront.core.packing import unpack
+from gustfront.core.quantities import normalise_unit
+from gustfront.core.weather import WEATHER, weather_factor, weather_values
 from gustfront.io.readers.fetching import Fetch
 from gustfront.io.readers.levels import ON_LEVELS, level_frames
 
@@ -31,9 +34,9 @@ def frames(data: xr.Dataset, fetch: Fetch) -> list[Frame]:
         layout, times = _axes(data, name)
         factor = weather_factor(name, data[name].attrs.get("units"))
         for index, time in enumerate(times):
-            load = partial(_decode, fetch, layout, {layout.along: index}, WEATHER[name], factor)
+            load = partial(_decode, fetch, layout, index, factor)
             found.append(
-                Frame(time, layout.grid, WEATHER[name], load, marks=cf.read_marks(data.attrs))
+                Frame(time, layout.grid, WEATHER[name], load, marks=read_marks(data.attrs))
             )
     level = next((dim for dim in _LEVELS if dim in data.dims and _counts_levels(data[dim])), None)
     names = [name for name in ON_LEVELS if name in data.data_vars and level in data[name].dims]
@@ -57,16 +60,16 @@ def _counts_levels(axis: xr.DataArray) -> bool:
     return normalise_unit(str(axis.attrs.get("units", "1"))) in ("1", "", "level")
 
 
-def _axes(data: xr.Dataset, name: str) -> tuple[cf.Layout, list[np.datetime64]]:
+def _axes(data: xr.Dataset, name: str) -> tuple[Layout, list[np.datetime64]]:
     data = data.isel({_RELEASES: 0}, missing_dims="ignore")
-    times = cf.read_times(data, name)[0]
+    times = read_times(data, name)[0]
     if times is None:
         raise GustfrontError(f"its weather variable {name} states no time")
-    return cf.read_layout(data, name), list(times)
+    return read_layout(data, name), list(times)
 
 
-def _read(fetch: Fetch, name: str, layout: cf.Layout, place: dict[Hashable, int]) -> Field:
-    values = cf.unpack(fetch({name: place})[0])
+def _read(fetch: Fetch, name: str, layout: Layout, place: dict[Hashable, int]) -> Field:
+    values = unpack(fetch({name: place})[0])
     releases = [
         values.isel({_RELEASES: i}, missing_dims="ignore")
         for i in range(values.sizes.get(_RELEASES, 1))
@@ -75,7 +78,6 @@ def _read(fetch: Fetch, name: str, layout: cf.Layout, place: dict[Hashable, int]
     return layout.orient(layout.frame(merged, 0)).astype(np.float32)
 
 
-def _decode(
-    fetch: Fetch, layout: cf.Layout, place: dict[Hashable, int], quantity: Quantity, factor: float
-) -> Field:
-    return to_physical(_read(fetch, layout.variable, layout, place), quantity, factor)
+def _decode(fetch: Fetch, layout: Layout, index: int, factor: float) -> Field:
+    name = layout.variable
+    return weather_values(name, _read(fetch, name, layout, {layout.along: index}), factor)

@@ -35,7 +35,7 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
             labels = [tags.get(key) for key in ("quantity", "standard_name", "long_name")]
             named = [label for label in (*labels, raster.descriptions[index]) if label]
             stamp = next((tags[key] for key in _TIME_TAGS if key in tags), None)
-            bare = not (stamp or "gain" in tags or recognise(named, unit))
+            bare = not (stamp or "gain" in tags or options.unit or recognise(named, unit))
             if bare and options.quantity in (None, "aod") and land_cover.looks_like_it(raster):
                 return [land_cover.frame(grid, partial(_load, path, band, as_field, flip))]
             quantity = resolve_quantity(named, options.unit or unit, options.quantity)
@@ -81,9 +81,8 @@ def _grid(raster: Any, given_crs: str | None) -> tuple[Grid, bool]:
         raise GustfrontError("its grid is rotated or mirrored; straighten it with gdalwarp")
     crs = raster.crs.to_wkt(version="WKT2_2019") if raster.crs else given_crs
     top = max(transform.f, transform.f + transform.e * shape[0])
-    return Grid.from_corner(
-        shape, transform.c, top, transform.a, abs(transform.e), crs
-    ), transform.e > 0
+    grid = Grid.from_corner(shape, transform.c, top, transform.a, abs(transform.e), crs)
+    return grid, transform.e > 0
 
 
 def _load(path: Path, band: int, decode: Callable[[np.ndarray], Field], flip: bool) -> Field:

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from gustfront.core import cf
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.frames import Frame, ReadOptions
+from gustfront.core.layout import Layout, read_layout
+from gustfront.core.packing import unpack
 from gustfront.core.quantities import QUANTITIES, to_physical
 from gustfront.core.times import parse_time
 from gustfront.io.readers.fetching import Fetch
@@ -25,7 +26,7 @@ def frames(data: xr.Dataset, options: ReadOptions, fetch: Fetch) -> list[Frame]:
     quality = str(options.quality or "low").lower()
     if quality not in _QUALITIES:
         raise GustfrontError(f"unknown quality {quality!r}; {suggest(quality, _QUALITIES)}")
-    layout = cf.read_layout(data, "AOD")
+    layout = read_layout(data, "AOD")
     # The variable `t` is the middle of the scan.
     start = data.attrs.get("time_coverage_start")
     time = None if start is None else parse_time(start, "its time_coverage_start")
@@ -33,8 +34,8 @@ def frames(data: xr.Dataset, options: ReadOptions, fetch: Fetch) -> list[Frame]:
     return [Frame(time, layout.grid, QUANTITIES["aod"], load)]
 
 
-def _load(fetch: Fetch, layout: cf.Layout, worst: int) -> Field:
+def _load(fetch: Fetch, layout: Layout, worst: int) -> Field:
     aod, flags = fetch({"AOD": {}, "DQF": {}})
-    field = to_physical(layout.orient(cf.unpack(aod)), QUANTITIES["aod"])
+    field = to_physical(layout.orient(unpack(aod)), QUANTITIES["aod"])
     field[layout.orient(flags).astype(np.uint8) > worst] = np.nan
     return field

@@ -15,8 +15,7 @@ from gustfront.core.arrays import Field, Loader
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
-from gustfront.core.quantities import Quantity, to_physical
-from gustfront.core.weather import WEATHER, weather_factor
+from gustfront.core.weather import WEATHER, weather_factor, weather_values
 from gustfront.io.readers.levels import ON_LEVELS, level_frames
 
 Get = Callable[[str], Any]
@@ -42,7 +41,7 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
             if kind == "hybrid" and name in ON_LEVELS:
                 levels[_valid_time(get), grid_of(get)][name][level] = read
             elif name in WEATHER and (factor := _factor(name, get)):
-                load = partial(_decode, read, WEATHER[name], factor)
+                load = partial(_decode, read, name, factor)
                 frames.append(Frame(_valid_time(get), grid_of(get), WEATHER[name], load))
     for (time, grid), columns in levels.items():
         frames += level_frames(time, grid, columns)
@@ -120,5 +119,5 @@ def _read(path: Path, start: int, length: int) -> Field:
     return np.where(values == _MISSING, np.nan, values).astype(np.float32)
 
 
-def _decode(read: Loader, quantity: Quantity, factor: float) -> Field:
-    return to_physical(read(), quantity, factor)
+def _decode(read: Loader, name: str, factor: float) -> Field:
+    return weather_values(name, read(), factor)

@@ -8,10 +8,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gustfront.core.cf import polar_scan
 from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
+from gustfront.core.layout import polar_scan
 from gustfront.core.quantities import resolve_quantity
 from gustfront.io.readers.coding import Coding, attribute, load_hdf5
 

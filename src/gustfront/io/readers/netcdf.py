@@ -11,10 +11,10 @@ from typing import Any
 
 import xarray as xr
 
-from gustfront.core.cf import Layout
 from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.forecasts import is_forecast, is_pysteps
 from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
+from gustfront.core.layout import Layout
 from gustfront.core.quantities import QUANTITIES, recognise
 from gustfront.io.readers import era5, fy4b, goes
 from gustfront.io.readers.fetching import Fetch, is_spectral, position_of_550
@@ -22,6 +22,7 @@ from gustfront.io.readers.fetching import Fetch, is_spectral, position_of_550
 NETCDF_LOCK = threading.RLock()
 """netCDF4 is not thread-safe, even on different files, and xarray locks only its data reads."""
 
+_MAX_LENGTH = 1_000_000
 _BLOCK_BYTES = 2**20
 """Opening a file costs as much as reading this much, so small frames are read many at a time."""
 
@@ -73,7 +74,17 @@ def open_raw(path: Path) -> Iterator[xr.Dataset]:
         with xr.open_dataset(
             path, engine=_engine(path), decode_cf=False, cache=False, create_default_indexes=False
         ) as data:
+            _refuse_long_axes(data)
             yield data
+
+
+def _refuse_long_axes(data: xr.Dataset) -> None:
+    """Coordinates are read whole, and a small file can declare any length."""
+    gridded = {dim for v in data.variables.values() if v.ndim > 1 for dim in v.dims}
+    for dim in (dim for dim in gridded if data.sizes[dim] > _MAX_LENGTH):
+        raise GustfrontError(
+            f"its dimension {dim!r} is {data.sizes[dim]:,} long, past the limit of {_MAX_LENGTH:,}"
+        )
 
 
 def _engine(path: Path) -> str:
