@@ -173,3 +173,11 @@ def test_the_swiss_set(data):
     first = stations.sel(station="Adelboden", time="2022-09-01T18:40")
     assert (first["wind_speed"], first["lat"]) == pytest.approx((1.4 / 3.6, 46.492197))
     assert int(stations["wind_speed"].count()) > 0.995 * 134_224
+
+
+def test_one_name_in_two_spellings_is_one_station(tmp_path):
+    table = readings().replace({"Aa": "Z\u00fcrich"})
+    table.loc[5, "station"], table.loc[10, "station"] = "Zu\u0308rich", "Z\u00dcRICH"
+    opened = gustfront.open_stations(save(table, tmp_path / "a.csv"))
+    assert opened.sizes["station"] == 5
+    assert opened["wind_speed"].sel(station="Z\u00fcrich").notnull().all()

@@ -157,8 +157,8 @@ def _identify(
 
 
 def _plain(names: pd.Series) -> pd.Series:
-    """Spreadsheets drop leading zeros, and people vary the case."""
-    return names.str.casefold().str.replace(r"^0+(?=\d+$)", "", regex=True)
+    """Spreadsheets drop leading zeros, people vary the case, and systems how accents are stored."""
+    return names.str.normalize("NFKC").str.casefold().str.replace(r"^0+(?=\d+$)", "", regex=True)
 
 
 def _readings(
