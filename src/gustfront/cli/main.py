@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -42,7 +43,8 @@ class _Notices(logging.Handler):
     """Looks stderr up each time, since a progress bar replaces it while it runs."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a log on a full disk must not stop the service
+            print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -3,8 +3,11 @@
 import csv
 import gzip
 import io
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,25 @@ MAX_TABLE_BYTES = 2**30
 
 _HEAD_BYTES, _TITLE_LINES = 2**17, 200
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
-_MISSING = frozenset({"", "-", "--", "m", "na", "n/a", "#n/a", "nan", "none", "null", "///"})
+MISSING = frozenset({"", "-", "--", "m", "na", "n/a", "#n/a", "nan", "none", "null", "///"})
+_passed_over: ContextVar[list[str] | None] = ContextVar("passed_over", default=None)
+
+
+@contextmanager
+def passing_over_bad_rows() -> Iterator[list[str]]:
+    """For a table that is followed unattended: one garbled row must not cost all later ones."""
+    token = _passed_over.set(faults := [])
+    try:
+        yield faults
+    finally:
+        _passed_over.reset(token)
+
+
+def bad_rows(fault: str) -> None:
+    """Raises, unless such rows are being passed over. Then the caller goes on without them."""
+    if (faults := _passed_over.get()) is None:
+        raise GustfrontError(fault) from None
+    faults.append(fault)
 
 
 def is_table(path: Path) -> bool:
@@ -53,34 +74,42 @@ def read_table(
         raise GustfrontError(f"{path} is past the limit of 1 GB for a table; split it")
     if "\ufffd" in text:
         line = text.count("\n", 0, text.index("\ufffd")) + 1
-        raise GustfrontError(f"{path}, line {line}: is not UTF-8; save the file as CSV UTF-8")
+        bad_rows(f"{path}, line {line}: is not UTF-8; save the file as CSV UTF-8")
     body = text.split("\n", titles + 1)[titles + 1 :] or [""]
     whole, _, last = body[0].rpartition("\n")
     # A last line that lacks fields and its line break is still being written.
     rows = whole if growing and last.count(separator) < len(names) - 1 else body[0]
+    # The spare column takes a trailing separator, and shows a row that has slipped.
+    padded = separator * len(names) + "\n" + rows
     try:
-        # The spare column takes a trailing separator, and shows a row that has slipped.
-        table = pd.read_csv(
-            io.StringIO(separator * len(names) + "\n" + rows),
-            sep=separator,
-            header=None,
-            dtype="category",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        ).iloc[1:]
+        table = _cells(padded, separator)
     except pd.errors.ParserError as error:
-        cause = str(error).split("error: ")[-1].strip()
-        raise GustfrontError(f"{path}: {cause}, counting from its header") from None
+        bad_rows(f"{path}: {str(error).split('error: ')[-1].strip()}, counting from its header")
+        closed = re.sub(r'(?m)^[^"\n]*(?:"[^"\n]*"[^"\n]*)*"[^"\n]*$', "", padded)
+        table = _cells(closed, separator, "skip")
     table.index += titles + 1
     table = table.apply(lambda column: column.map(str.strip).astype("category"))
-    for line in table.index[table.pop(len(names)) != ""][:1]:
-        raise GustfrontError(f"{path}, line {line}: has more fields than the header")
+    slipped = table.pop(len(names)) != ""
+    for line in table.index[slipped][:1]:
+        bad_rows(f"{path}, line {line}: has more fields than the header")
     repeated_header = (table == names).all(axis=1)
     remark = table[0].str.startswith("#") & (table.iloc[:, 1:] == "").all(axis=1)
     empty = (table == "").all(axis=1)
-    return table[~(empty | repeated_header | remark)].set_axis(names, axis=1)
+    return table[~(empty | repeated_header | remark | slipped)].set_axis(names, axis=1)
+
+
+def _cells(text: str, separator: str, on_bad_lines: str = "error") -> pd.DataFrame:
+    return pd.read_csv(
+        io.StringIO(text),
+        sep=separator,
+        header=None,
+        dtype="category",
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
+        on_bad_lines=on_bad_lines,
+    ).iloc[1:]
 
 
 def _find_header(
@@ -101,13 +130,11 @@ def parsed(column: pd.Series, parse: Callable[[pd.Series], pd.Series], what: str
     """A column through `parse`, which sees each distinct text once and gives NaN if it fails."""
     codes, texts = pd.factorize(column)
     texts = pd.Series(np.asarray(texts), dtype=str)
-    missing = texts.str.lower().isin(_MISSING)
+    missing = texts.str.lower().isin(MISSING)
     values = parse(texts.mask(missing, ""))
     for code in np.flatnonzero(values.isna() & ~missing)[:1]:
         line = column.index[np.argmax(codes == code)]
-        raise GustfrontError(
-            f"line {line}: {texts[code]!r:.60} under {column.name!r} is not {what}"
-        )
+        bad_rows(f"line {line}: {texts[code]!r:.60} under {column.name!r} is not {what}")
     return values.take(codes).set_axis(column.index)
 
 

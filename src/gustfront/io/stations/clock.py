@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gustfront.core.errors import GustfrontError
-from gustfront.io.tables import parsed
+from gustfront.io.tables import bad_rows, parsed
 
 _YEAR_LAST = r"^(\d{1,2})[-/. ](\d{1,2})[-/. ](\d{4}|\d{2})(?![\d:])\.?,?"
 _OFFSET = r"(?i)(?<=[\dm ])(?:\s*(?:z|utc|gmt)|\s*(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?)$"
@@ -132,16 +132,16 @@ def _localised(times: pd.Series, stations: NDArray[np.intp], zone: dt.tzinfo) ->
         for first in (True, False)
     )
     for line in times.index[summer.isna()][:1]:
-        raise GustfrontError(
+        bad_rows(
             f"line {line}: there was no {times[line]} in {zone}, as the clocks went forward; "
             "if the logger keeps standard time, give its offset, such as --timezone UTC+1"
         )
-    repeated = (summer != winter).to_numpy()
+    repeated = (summer < winter).to_numpy()
     utc = summer.copy()
     for station in np.unique(stations[repeated]):
         own = times[stations == station]
         own = own[::-1] if own.iloc[0] > own.iloc[-1] else own
-        twice = own[(summer != winter)[own.index]]
+        twice = own[(summer < winter)[own.index]]
         for _, hour in twice.groupby(twice.dt.date):
             second = _second_pass(hour, own.max() == hour.max())
             utc[hour.index] = pd.NaT if second is None else winter[hour.index].where(second, summer)

@@ -19,7 +19,7 @@ from gustfront.io.stations.clock import joined, to_utc
 from gustfront.io.stations.columns import find_columns, named_columns, unit_in, zone_in
 from gustfront.io.stations.geometry import check_positions
 from gustfront.io.stations.quality import FAULTS, find_faults
-from gustfront.io.tables import numbers, read_table, read_text
+from gustfront.io.tables import bad_rows, numbers, read_table, read_text
 
 MAX_CELLS = 200_000_000
 """Times by stations: four years of a thousand stations at ten minutes."""
@@ -93,7 +93,7 @@ def read_stations(tables: Sequence[Table], options: ReadOptions) -> xr.Dataset:
             with blaming(other.path):
                 places.append(_positions(other, its_names))
     wide = _by_time_and_station(pd.concat(parts), readings[0].path)
-    lon, lat = _locate(wide.columns, places)
+    wide, lon, lat = _locate(wide, places)
     flags = find_faults(wide, lon, lat, quantity)
     _report(flags, wide)
     meanings = {
@@ -179,10 +179,10 @@ def _readings(
     times = to_utc(column, pd.factorize(names)[0], zone, options.date_order)
     rows = pd.DataFrame({"time": times, STATION: names, "value": values}).dropna(subset="value")
     for line in rows.index[rows[STATION] == ""][:1]:
-        raise GustfrontError(f"line {line}: a reading names no station")
+        bad_rows(f"line {line}: a reading names no station")
     if untimed := int(rows["time"].isna().sum()):
         log.warning("%s: dropped %d readings with no clear time", table.path.name, untimed)
-    return rows.dropna()
+    return rows[rows[STATION] != ""].dropna()
 
 
 def _speeds(column: pd.Series, quantity: Quantity, options: ReadOptions) -> NDArray[np.float64]:
@@ -205,38 +205,43 @@ def _by_time_and_station(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
     spellings = pd.Series(rows[STATION].unique(), dtype=str)
     usual = spellings.groupby(_plain(spellings)).transform("first")
     rows = rows.assign(station=rows[STATION].map(dict(zip(spellings, usual, strict=True))))
-    cells = rows.groupby(["time", STATION])["value"].agg(["min", "max"])
-    for (time, station), (low, high) in cells[cells["max"] - cells["min"] > 0.01][:1].iterrows():
-        raise GustfrontError(
+    cells = rows.groupby(["time", STATION])["value"].agg(["min", "max", "last"])
+    for (time, station), (low, high, _) in cells[cells["max"] - cells["min"] > 0.01][:1].iterrows():
+        bad_rows(
             f"conflicting duplicates: station {station} has both {low:.3g} and {high:.3g} m/s at "
             f"{format_time(time.to_datetime64())} UTC; remove one, or check --timezone"
         )
     # Up to the minute, never down: a reading must not count before it was made.
     times, stations = (cells.index.get_level_values(level) for level in range(2))
-    values = cells["max"].astype(np.float32).groupby([times.ceil("min"), stations]).last()
+    values = cells["last"].astype(np.float32).groupby([times.ceil("min"), stations]).last()
     if np.prod(values.index.levshape) > MAX_CELLS:
         raise GustfrontError(f"{path}: times by stations are past the limit of {MAX_CELLS:,}")
     return values.unstack(STATION)
 
 
 def _locate(
-    names: pd.Index, places: Sequence[pd.DataFrame]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    wide: pd.DataFrame, places: Sequence[pd.DataFrame]
+) -> tuple[pd.DataFrame, NDArray[np.float64], NDArray[np.float64]]:
+    names = wide.columns
     known = pd.concat(places) if places else pd.DataFrame(columns=[STATION, "lon", "lat"])
     groups = known[["lon", "lat"]].groupby(_plain(known[STATION].astype(str)).to_numpy())
     keys = _plain(names.to_series())
     found, spread = groups.first().reindex(keys), (groups.max() - groups.min()).reindex(keys)
     if len(lost := names[found["lon"].isna()]):
         more = f" and {len(lost) - 3} more" if len(lost) > 3 else ""
-        raise GustfrontError(
+        fault = (
             f"no position for station {', '.join(lost[:3])}{more}; add a table with the columns "
             "station, lat and lon, or name those with --columns"
         )
+        if len(lost) == len(names):
+            raise GustfrontError(fault)
+        bad_rows(fault)
+        return _locate(wide.drop(columns=lost), places)
     for name in names[(spread > _SAME_PLACE).any(axis=1)][:1]:
-        raise GustfrontError(f"station {name} is given two different positions; keep one")
+        bad_rows(f"station {name} is given two different positions; keep one")
     lon, lat = (found[axis].to_numpy(np.float64) for axis in ("lon", "lat"))
     check_positions(names, lon, lat)
-    return lon, lat
+    return wide, lon, lat
 
 
 def _report(flags: NDArray[np.int8], wide: pd.DataFrame) -> None:
