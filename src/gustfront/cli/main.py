@@ -1,5 +1,6 @@
 """The entry point: results on stdout, notices on stderr, and one line for a mistake."""
 
+import gc
 import logging
 import signal
 import sys
@@ -75,4 +76,11 @@ def _fail(message: str, status: int) -> int:
 def main() -> None:
     # Unwind on `kill` as on Ctrl-C, so that scratch files go.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    if not any(argument.startswith("--scheduler") for argument in sys.argv):
+        # Where Dask is installed, xarray imports it just to ask whether an array is one of its.
+        sys.modules.update(dict.fromkeys(("dask", "distributed")))  # type: ignore[arg-type]
+    # Imports make many objects and no garbage, and at the exit there is no need to look for any.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

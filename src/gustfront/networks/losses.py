@@ -70,13 +70,12 @@ def awh(prediction: Tensor, target: Tensor, scale: Scale) -> Tensor:
     stands where 17.2 m/s does.
     """
     observed = ~target.isnan()
-    if not observed.any():
-        return (prediction * 0).sum()
-    truth, guess = (scale.physical(each[observed]) * scale.as_wind for each in (target, prediction))
-    error = (truth - guess).abs() / _FULL_WIND
-    weight = (10 ** ((truth - 10 * math.log10(16)) / 8.05)).clamp(0.4, 10.8)
-    delta = error.detach().median().clamp(0.05, 0.2)
-    return (weight * torch.where(error < delta, error**2 / 2, delta * (error - delta / 2))).mean()
+    truth = scale.physical(target.nan_to_num()) * scale.as_wind
+    error = (truth - scale.physical(prediction) * scale.as_wind).abs() / _FULL_WIND
+    weight = ((truth - 10 * math.log10(16)) * (math.log2(10) / 8.05)).exp2().clamp(0.4, 10.8)
+    delta = error.detach().where(observed, torch.nan).nanmedian().nan_to_num().clamp(0.05, 0.2)
+    square = error.detach().minimum(delta)  # its slope; the error itself carries the gradient
+    return (weight * observed * square * (error - square / 2)).sum() / observed.sum().clamp_min(1)
 
 
 LOSSES: dict[str, Loss] = {
