@@ -138,7 +138,9 @@ class View:
                     share = (level - edge[i]) / (edge[i + 1] - edge[i])
                     degrees = round((level + 180) % 360 - 180, 6)
                     label = f"{abs(degrees):g}°{signs[int(degrees < 0)]}"
-                    ticks[along[i] + share * (along[i + 1] - along[i])] = label
+                    # At the very end, a label would run into the next panel's first.
+                    if axis is axes.yaxis or i + share < 0.97 * len(along):
+                        ticks[along[i] + share * (along[i + 1] - along[i])] = label
             axis.set_ticks(list(ticks), list(ticks.values()))
 
 
