@@ -56,8 +56,10 @@ class Quantity:
         return values if self.knee is None else np.sinh(values) * np.float32(self.knee)
 
 
-def _vil_of(code: int) -> float:
-    """SEVIR's 0-255 code in kg/m2, for codes over 5."""
+def vil_of(code: int) -> float:
+    """SEVIR's 0-254 code in kg/m2."""
+    if code <= 5:
+        return 0.0
     return (code - 2) / 90.66 if code <= 18 else math.exp((code - 83.9) / 38.9)
 
 
@@ -141,7 +143,7 @@ _TABLE = (
         nothing=0.0,
         code_below=-0.5,
         knee=0.2,
-        thresholds=tuple(_vil_of(code) for code in (16, 74, 133, 160, 181, 219)),
+        thresholds=tuple(vil_of(code) for code in (16, 74, 133, 160, 181, 219)),
         levels=(0.05, 0.15, 0.75, 1.5, 3.5, 7.0, 12.0, 32.0),
         colormap="viridis_r",
     ),
