@@ -48,7 +48,7 @@ def test_training_learns_what_extrapolation_cannot(tmp_path):
     ]
     assert errors[0] < 0.7 * errors[1]
     files = sorted(path.name for path in run.path.iterdir())
-    assert files == ["history.csv", "loss.png", "run.json", "weights.safetensors"]
+    assert files == ["history.csv", "logs", "loss.png", "run.json", "weights.safetensors"]
     manifest = json.loads((run.path / "run.json").read_text())
     assert manifest["validation_csi"] == pytest.approx(history(run)["validation_csi"].max())
     assert (manifest["step_seconds"], manifest["resolution_metres"]) == (300, 1000)

@@ -1,7 +1,7 @@
 """Records of which weather a model has seen, so that it is never judged on the same."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,15 +37,30 @@ class EventRecord:
         return s1 < n2 and s2 < n1 and ((w2 - w1) % 360 < width1 or (w1 - w2) % 360 < width2)
 
 
-def seen_before(event: xr.Dataset, records: Sequence[EventRecord]) -> NDArray[np.bool_]:
-    """Which frames the records hold: by real time and footprint, or by content."""
-    own, times = record_event(event), times_of(event)
-    hashes = {h for record in records for h in record.frame_hashes} - {None}
-    seen = np.array([h in hashes for h in own.frame_hashes])
-    for record in filter(own.may_share_weather, records):
-        first, last = np.array(record.period, "datetime64[s]")
-        seen |= (times >= first) & (times <= last)
-    return seen
+class Seen:
+    """Records, indexed so that checking an event does not take longer as they grow."""
+
+    def __init__(self, records: Iterable[EventRecord]) -> None:
+        self._records = list(dict.fromkeys(records))
+        self._hashes = {h for record in self._records for h in record.frame_hashes if h}
+        periods = np.array([record.period for record in self._records], "datetime64[s]")
+        self._starts, self._ends = periods.reshape(-1, 2).T
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def frames_of(self, event: xr.Dataset) -> NDArray[np.bool_]:
+        """Which frames the records hold: by real time and footprint, or by content."""
+        own, times = record_event(event), times_of(event)
+        seen = np.array([h in self._hashes for h in own.frame_hashes])
+        for index in np.flatnonzero((self._starts <= times[-1]) & (self._ends >= times[0])):
+            if own.may_share_weather(self._records[index]):
+                seen |= (times >= self._starts[index]) & (times <= self._ends[index])
+        return seen
+
+
+def seen_before(event: xr.Dataset, records: Iterable[EventRecord]) -> NDArray[np.bool_]:
+    return Seen(records).frames_of(event)
 
 
 def record_event(event: xr.Dataset) -> EventRecord:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
+from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import Quantity
 from gustfront.core.windows import Window
 from gustfront.models.protocol import Needs, Request
@@ -43,6 +44,15 @@ class Spec(Settings, ABC):
 
     def fit_scaling(self, frames: Iterable[Field], quantity: Quantity) -> Scaling:
         return Scaling.fit(frames, quantity)
+
+    @property
+    def imports(self) -> tuple[str, ...]:
+        """The paths of the code from outside gustfront that building it runs."""
+        return ()
+
+    def pretrained_on(self) -> list[EventRecord]:
+        """The events behind the weights that its training starts from."""
+        return []
 
     @abstractmethod
     def forecaster(self, architecture: "Architecture", scaling: Scaling) -> "Forecaster": ...

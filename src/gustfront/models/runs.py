@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +13,13 @@ import numpy as np
 import safetensors.torch
 import torch
 from pydantic import BaseModel, PositiveFloat, PositiveInt
+from safetensors import SafetensorError
 from torch import Tensor
 
 import gustfront
 from gustfront.core.errors import GustfrontError
 from gustfront.core.provenance import EventRecord
-from gustfront.core.quantities import get_quantity
+from gustfront.core.quantities import QUANTITIES
 from gustfront.io.atomic import atomic_output
 from gustfront.models.learned import LearnedModel, pick_device
 from gustfront.models.scaling import Scaling
@@ -24,6 +28,7 @@ from gustfront.models.specs import Architecture
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 WEIGHTS = "weights.safetensors"
+TRUST = "GUSTFRONT_TRUST"
 
 
 class Manifest(BaseModel):
@@ -38,12 +43,21 @@ class Manifest(BaseModel):
     scaling: Scaling
     training_events: list[EventRecord]
     validation_events: list[EventRecord]
+    inherited_events: list[EventRecord] = []
+    """What the weights that it started from had seen."""
+    grid_shape: tuple[PositiveInt, PositiveInt] | None = None
+    """Of the first training event."""
     intensities: dict[str, list[int]] = {}
     """Of AOD, for each side of the split: observed pixels in each of `INTENSITY_CLASSES`."""
     best_epoch: int = 0
     validation_csi: float | None = None
     validation_rmse: float | None = None
     weights_sha256: str = ""
+
+    @property
+    def architecture(self) -> Architecture:
+        own = Architecture.model_fields
+        return Architecture.model_validate({k: v for k, v in self.recipe.items() if k in own})
 
 
 @dataclass(repr=False)
@@ -56,7 +70,8 @@ class Run(LearnedModel):
     @property
     def seen(self) -> list[EventRecord]:
         """The events that it was trained or tuned on."""
-        return [*self.manifest.training_events, *self.manifest.validation_events]
+        own = self.manifest
+        return [*own.training_events, *own.validation_events, *own.inherited_events]
 
     @property
     def intensities(self) -> dict[str, list[int]]:
@@ -79,14 +94,13 @@ def save_run(folder: Path, manifest: Manifest, weights: dict[str, Tensor]) -> No
         scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 
 
-def load_run(folder: Path, device: str | None = None) -> Run:
+def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise GustfrontError(
             f"{folder} is not a finished run: it has no {MANIFEST}; "
             "if its training was interrupted, repeat the same train command"
         )
-    target = pick_device(device)
-    try:
+    with _blaming(folder):
         stored = json.loads((folder / MANIFEST).read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
             raise GustfrontError(
@@ -94,23 +108,24 @@ def load_run(folder: Path, device: str | None = None) -> Run:
                 f"gustfront's {FORMAT_VERSION}; upgrade gustfront"
             )
         manifest = Manifest.model_validate(stored)
-        get_quantity(manifest.scaling.quantity)
+        if manifest.scaling.quantity not in QUANTITIES or not manifest.scaling.std > 0:
+            raise ValueError(f"{manifest.scaling} is not valid")
+        _ = manifest.architecture  # which checks it
+    return manifest
+
+
+def load_run(folder: Path, device: str | None = None, trusted: Collection[str] = ()) -> Run:
+    """`trusted` holds the import paths that the user has named themselves."""
+    manifest, target = read_manifest(folder), pick_device(device)
+    with _blaming(folder):
         data = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(data).hexdigest() != manifest.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
-        architecture = Architecture(
-            **{
-                key: value
-                for key, value in manifest.recipe.items()
-                if key in Architecture.model_fields
-            }
-        )
+        architecture = manifest.architecture
+        check_trusted(folder, architecture.network.imports, trusted)
         with torch.random.fork_rng(devices=[]):  # building draws weights that are thrown away
             module = architecture.network.forecaster(architecture, manifest.scaling)
         module.load_state_dict(safetensors.torch.load(data))
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
-        cause = " ".join(str(error).split())[:160]
-        raise GustfrontError(f"the run {folder} is damaged: {cause}") from error
     return Run(
         folder.resolve().name,
         manifest.weights_sha256[:12],
@@ -120,3 +135,21 @@ def load_run(folder: Path, device: str | None = None) -> Run:
         folder,
         manifest,
     )
+
+
+def check_trusted(folder: Path, imports: Collection[str], trusted: Collection[str] = ()) -> None:
+    """A run can come from anyone, and what it names would run with the user's rights."""
+    for path in set(imports) - {*trusted, *os.environ.get(TRUST, "").replace(",", " ").split()}:
+        raise GustfrontError(
+            f"the run {folder} would import and call {path}; "
+            f"if you trust that code and the run, set {TRUST}={path}"
+        )
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:160]
+        raise GustfrontError(f"the run {folder} is damaged: {cause}") from error

@@ -1,9 +1,11 @@
 """Which networks there are, and the settings that rebuild one."""
 
-from typing import Annotated, Literal
+from typing import Literal, get_args
 
 from pydantic import Field, model_validator
 
+from gustfront.models.baselines import ConvLstmSpec, SimVpSpec, UNetSpec
+from gustfront.models.custom import CustomSpec
 from gustfront.models.drift import DriftSpec
 from gustfront.models.dust import DustSpec
 from gustfront.models.forecaster import Settings
@@ -11,7 +13,10 @@ from gustfront.models.stfft import StfftSpec
 from gustfront.models.stgaf import StgafSpec
 
 # The registry: a new network's spec joins this union.
-NetworkSpec = Annotated[DriftSpec | DustSpec | StfftSpec | StgafSpec, Field(discriminator="name")]
+NetworkSpec = (
+    DriftSpec | DustSpec | StfftSpec | StgafSpec | ConvLstmSpec | SimVpSpec | UNetSpec | CustomSpec
+)
+SPECS = {spec.model_fields["name"].default: spec for spec in get_args(NetworkSpec)}
 
 Wrapper = Literal["moving", "residual", "none"]
 
@@ -19,7 +24,7 @@ Wrapper = Literal["moving", "residual", "none"]
 class Architecture(Settings):
     """The part of a recipe that a saved run needs in order to forecast."""
 
-    network: NetworkSpec
+    network: NetworkSpec = Field(discriminator="name")
     history: int = Field(4, ge=1, le=64)
     leads: int = Field(12, ge=1, le=240)
     wrapper: Wrapper = "moving"

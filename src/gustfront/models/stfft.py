@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 from torch import nn
 
 from gustfront.models.wrapper import WrappedSpec
-from gustfront.networks import Stfft
 from gustfront.networks.stfft.attention import Pooling
+from gustfront.networks.stfft.network import Stfft
 
 _Depth = Annotated[int, Field(ge=1, le=16)]
 _STFFT_SIZES = {

@@ -1,8 +1,27 @@
 """Plain torch modules. Each maps a history of frames to `(batch, lead, 1, y, x)`."""
 
-from gustfront.networks.drift.network import Drift
-from gustfront.networks.dustnet.network import DustNet
-from gustfront.networks.stfft.network import Stfft
-from gustfront.networks.stgaf.network import StgafNet
+import importlib
+from typing import Any
 
-__all__ = ["Drift", "DustNet", "Stfft", "StgafNet"]
+# Each loads on first use: the pretrained drift reads its arithmetic from here, without torch.
+_HOMES = {
+    "ConvLstm": "baselines.convlstm",
+    "Drift": "drift.network",
+    "DustNet": "dustnet.network",
+    "SimVp": "baselines.simvp",
+    "Stfft": "stfft.network",
+    "StgafNet": "stgaf.network",
+    "UNet": "baselines.unet",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -18,27 +19,19 @@ from gustfront.core.observations import (
     step_of,
     times_of,
 )
-from gustfront.core.progress import track
 from gustfront.core.provenance import EventRecord
-from gustfront.core.quantities import get_quantity
+from gustfront.core.quantities import Quantity, get_quantity
 from gustfront.core.times import parse_duration
 from gustfront.core.weather import COMPANIONS
 from gustfront.core.windows import complete_windows
 from gustfront.io.stations.gridding import interpolated
 from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.forecaster import needs_of
+from gustfront.models.runs import read_manifest
 from gustfront.models.scaling import Scaling
 from gustfront.training.recipes import Recipe
 from gustfront.training.sampling import Windows
-from gustfront.training.splits import (
-    Part,
-    SplitLike,
-    apply_split,
-    by_month,
-    hold_out,
-    keep_apart,
-    read_split,
-)
+from gustfront.training.splits import Part, Sides, SplitLike, divide, no_window, usable
 
 _SCALING_FRAMES = 256
 
@@ -56,22 +49,33 @@ class TrainingData:
     validation_events: list[EventRecord]
 
 
+def events_of(data: ArchiveLike | None) -> list[xr.Dataset]:
+    events = [] if data is None else list(as_archive(data))
+    if data is not None and not events:
+        raise GustfrontError("the archive has no events")
+    return events
+
+
 def prepare(
     recipe: Recipe, data: ArchiveLike, validate: ArchiveLike | None, split: SplitLike | None
 ) -> TrainingData:
-    if validate is not None and split is not None:
-        raise GustfrontError("give either --validate or --split, not both")
-    sides = None if split is None else read_split(split)
-    events = list(as_archive(data))
-    others = [] if validate is None else list(as_archive(validate))
-    step = _common_step(recipe, events)
+    events, others = events_of(data), events_of(validate)
+    recipe = suited(recipe, events, others)
+    return on_sides(recipe, divide(recipe, events, others, split))
+
+
+def suited(recipe: Recipe, events: Sequence[xr.Dataset], others: Sequence[xr.Dataset]) -> Recipe:
+    """With what it left to the data filled in. `others` must suit it too."""
     quantity = get_quantity(recipe.quantity or default_target(events[0]))
     companions = [
         name
         for name in COMPANIONS.get(quantity.name, ())
         if all(source_of(event, name) for event in (*events, *others))
     ]
-    recipe = recipe.at_step(step).model_copy(
+    nearest = NEAREST_WEATHER in marks_of(events[0])
+    if "u10" in companions and nearest != (recipe.weather == "nearest"):
+        log.warning("the recipe expects the weather of ingest --weather %s", recipe.weather)
+    return recipe.at_step(_common_step(recipe, events)).model_copy(
         update={
             "network": recipe.network.suited_to(quantity, companions),
             "quantity": quantity.name,
@@ -79,30 +83,12 @@ def prepare(
         }
     )
 
-    everything = [*events, *others]
-    nearest = NEAREST_WEATHER in marks_of(events[0])
-    if "u10" in companions and nearest != (recipe.weather == "nearest"):
-        log.warning("the recipe expects the weather of ingest --weather %s", recipe.weather)
-    parts = [
-        Part.of(event, origin)
-        for origin, event in enumerate(track(everything, "Reading events", len(everything)))
-    ]
-    buffer = step * recipe.buffer
-    test: list[Part] = []
-    if sides is not None:
-        training, validation, test = apply_split(parts, sides)
-        validation = keep_apart(validation, test, buffer, "validation")
-    elif validate is not None:
-        training, validation = parts[: len(events)], parts[len(events) :]
-    elif recipe.split_by == "month":
-        training, validation, test = by_month(parts, recipe.validation_fraction)
-        validation = keep_apart(validation, test, buffer, "validation")
-    else:
-        training, validation = hold_out(_usable(parts, recipe, step, "the input"), recipe, step)
-    training = keep_apart(training, [*validation, *test], buffer, "training")
-    training = _usable(training, recipe, step, "the training side of the split")
-    validation = _usable(validation, recipe, step, "the validation side of the split")
 
+def on_sides(recipe: Recipe, sides: Sides) -> TrainingData:
+    """For a recipe that is `suited`."""
+    step, quantity = recipe.interval, get_quantity(str(recipe.quantity))
+    training = usable(sides.training, recipe, "the training side of the split")
+    validation = usable(sides.validation, recipe, "the validation side of the split")
     resolutions = [Grid.of(part.observations).resolution for part in training]
     resolution = max(filter(None, resolutions), default=None)
     needs = needs_of(recipe, quantity.name, step, resolution)
@@ -119,24 +105,17 @@ def prepare(
                 observations, step_of(observations) or step, needs, "the run"
             )
             notes.update(dict.fromkeys(lines))
-            fitted.append((observations, part.windows(recipe, step)))
+            fitted.append((observations, part.windows(recipe)))
         return Windows(fitted, recipe, step)
 
     training_windows, validation_windows = windows_of(training), windows_of(validation)
     for note in notes:
         log.warning("%s", note)
-    sample = (training_windows.last_frame(i) for i in training_windows.spread(_SCALING_FRAMES))
-    if recipe.full_scale is None:
-        scaling = recipe.network.fit_scaling(sample, quantity)
-    else:
-        scaling = Scaling(
-            quantity.name, 0.0, float(quantity.transform(np.array(recipe.full_scale)))
-        )
     return TrainingData(
         recipe,
         step,
         resolution,
-        scaling,
+        _scaling(recipe, quantity, training_windows),
         training_windows,
         validation_windows,
         [part.record for part in training],
@@ -144,9 +123,23 @@ def prepare(
     )
 
 
+def _scaling(recipe: Recipe, quantity: Quantity, windows: Windows) -> Scaling:
+    if recipe.start_from is not None:  # its weights mean nothing on another scale
+        scaling = read_manifest(Path(recipe.start_from)).scaling
+        if scaling.quantity != quantity.name:
+            raise GustfrontError(
+                f"{recipe.start_from} forecasts {scaling.quantity}, not {quantity.name}"
+            )
+        return scaling
+    if recipe.full_scale is not None:
+        return Scaling(quantity.name, 0.0, float(quantity.transform(np.array(recipe.full_scale))))
+    frames = map(windows.last_frame, windows.spread(_SCALING_FRAMES))
+    return recipe.network.fit_scaling(frames, quantity)
+
+
 def _common_step(recipe: Recipe, events: Sequence[xr.Dataset]) -> np.timedelta64:
     """The recipe's step, or else the longest among events that hold a window."""
-    if recipe.step is not None and events:
+    if recipe.step is not None:
         return parse_duration(recipe.step)
     steps = [
         step
@@ -155,27 +148,5 @@ def _common_step(recipe: Recipe, events: Sequence[xr.Dataset]) -> np.timedelta64
         and len(complete_windows(times_of(event), step, recipe.history, recipe.at_step(step).leads))
     ]
     if not steps:
-        raise _no_window(recipe, "the input")
+        raise no_window(recipe, "the input")
     return max(steps)
-
-
-def _usable(parts: Sequence[Part], recipe: Recipe, step: np.timedelta64, where: str) -> list[Part]:
-    usable = [part for part in parts if len(part.windows(recipe, step))]
-    if not usable:
-        raise _no_window(recipe, where)
-    if skipped := len(parts) - len(usable):
-        log.warning("%s has %d events that hold no whole window; they are left out", where, skipped)
-    return usable
-
-
-def _no_window(recipe: Recipe, where: str) -> GustfrontError:
-    apart = f" {recipe.step} apart" if recipe.step else ""
-    if recipe.reach and not recipe.step:
-        return GustfrontError(
-            f"{where} has no {recipe.history} frames in a row that {recipe.reach} more follow; "
-            "give more data, or --set reach= shorter"
-        )
-    return GustfrontError(
-        f"{where} has no {recipe.history + recipe.leads} frames in a row{apart} "
-        f"({recipe.history} in, {recipe.leads} out); give more data, or --set leads= fewer"
-    )

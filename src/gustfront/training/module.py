@@ -2,8 +2,10 @@
 
 import copy
 import math
+import os
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,36 +15,58 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from gustfront.core.errors import GustfrontError, log
-from gustfront.models.protocol import Request
+from gustfront.training import team
 from gustfront.training.data import TrainingData
-from gustfront.training.sampling import Samples, steps_per_epoch
-from gustfront.training.validation import no_sums, scores_of, sums_of
+from gustfront.training.sampling import Batches, Samples, steps_per_epoch
+from gustfront.training.validation import validate
 
 _WARMUP_STEPS = 30
 _CALIBRATION_WINDOWS = 64
+_MOST_WORKERS = 8
 
 
 class Training(LightningModule):
-    """`history` has a row for each epoch. Row 0 is the untrained model, which can stay the best."""
+    """`history` has a row for each epoch. Row 0 is the model before training, which can stay best.
 
-    def __init__(self, data: TrainingData, started: float, budget: float | None) -> None:
+    Every process takes each decision from the same sums and the leader's clock.
+    """
+
+    def __init__(
+        self,
+        data: TrainingData,
+        started: float,
+        budget: float | None,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> None:
         """`budget` is the seconds allowed since `started`, on the monotonic clock."""
         super().__init__()
         self.data, self.recipe = data, data.recipe
         self.started, self.budget = started, budget
-        self.on_progress: Callable[[float], None] = lambda share: None
-        self.thresholds = self.recipe.thresholds or ()
+        self.on_step: Callable[[dict[str, float]], None] = lambda figures: None
+        self.on_epoch: Callable[[], None] = lambda: None
         self.wrapped = self.recipe.network.forecaster(self.recipe, data.scaling)
         windows = data.training
         self.wrapped.calibrate(map(windows.history, windows.spread(_CALIBRATION_WINDOWS)))
+        if weights is not None:
+            self._start_from(weights)
         # A running mean of the weights is what gets validated and saved. The weights themselves
         # swing from step to step, and early stopping would pick a lucky swing.
-        self.averaged = copy.deepcopy(self.wrapped).requires_grad_(False)
+        self.averaged = copy.deepcopy(self.wrapped).requires_grad_(False).eval()
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
-        self._losses: list[dict[str, float]] = []
-        self._sums = no_sums(self.thresholds)
-        self._validation_started = self._validation_seconds = 0.0
+        self._parts: list[Tensor] = []
+        self._losses: list[list[float]] = []
+        self._clock = self._validation_seconds = 0.0
+        self._idle_since = self._waited = 0.0
+
+    def _start_from(self, weights: Mapping[str, Tensor]) -> None:
+        try:
+            self.wrapped.load_state_dict(weights)
+        except RuntimeError:
+            raise GustfrontError(
+                f"the weights of {self.recipe.start_from} do not fit this recipe; "
+                "keep its network, history, leads and wrapper"
+            ) from None
 
     @property
     def elapsed(self) -> float:
@@ -55,11 +79,6 @@ class Training(LightningModule):
         return int(np.nanargmax(scores) if monitor == "csi" else np.nanargmin(scores))
 
     @property
-    def finished(self) -> bool:
-        stale = len(self.history) - 1 - self.best_epoch
-        return self.progress >= 1 or stale >= self.recipe.patience
-
-    @property
     def progress(self) -> float:
         """By steps or by time, whichever is further on, so the schedule ends with the budget."""
         planned = self.recipe.epochs * steps_per_epoch(self.recipe, self.data.training)
@@ -69,7 +88,7 @@ class Training(LightningModule):
         # Leave time for the last validation, for saving, and for what importing torch took.
         usable = self.budget - 1.5 * self._validation_seconds - min(0.12 * self.budget, 15)
         before = self.history[0]["seconds"]
-        return max(by_steps, (self.elapsed - before) / max(usable - before, 1e-9))
+        return max(by_steps, (self._clock - before) / (usable - before)) if usable > before else 1
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         recipe = self.recipe
@@ -77,97 +96,130 @@ class Training(LightningModule):
             self.wrapped.parameters(),
             recipe.learning_rate,
             weight_decay=recipe.weight_decay,
-            fused=True,
+            fused=recipe.precision == "float32",  # Lightning will not clip it under autocast
         )
 
     def train_dataloader(self) -> DataLoader[Any]:
-        samples = Samples(self.data.training, self.recipe, self.wrapped, len(self.history))
-        return DataLoader(samples, self.recipe.batch_size)
+        windows, workers = self.data.training, self._workers()
+        return DataLoader(
+            Samples(windows, self.recipe, self.wrapped),
+            batch_size=None,
+            sampler=Batches(windows, self.recipe, lambda: len(self.history)),
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            persistent_workers=workers > 0,  # they hold the decoded frames
+            pin_memory=self.device.type == "cuda",
+            generator=torch.Generator(),
+        )
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        indices: Any = self.data.validation.spread(self.recipe.validation_windows)
-        return DataLoader(indices, batch_size=None)
+    def _workers(self) -> int:
+        """None on a CPU, whose cores the network fills, or where forking is not safe."""
+        if sys.platform != "linux":
+            return 0
+        spare = min(len(os.sched_getaffinity(0)) // team.size_here() - 1, _MOST_WORKERS)
+        usual = 0 if self.device.type == "cpu" else max(spare, 0)
+        return usual if self.recipe.workers is None else self.recipe.workers
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout then differs between processes, and not between a resumed run and a whole one.
+        key = [self.recipe.seed, len(self.history), team.rank()]
+        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        self._idle_since = time.monotonic()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        if isinstance(batch, GustfrontError):
+            raise batch
+        self._waited += time.monotonic() - self._idle_since
         steps = self.recipe.warmup_epochs * steps_per_epoch(self.recipe, self.data.training)
         warmup = min((self.global_step + 1) / max(steps, _WARMUP_STEPS), 1)
         cosine = (1 + math.cos(math.pi * min(self.progress, 1))) / 2
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.learning_rate * warmup * cosine
 
-    def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor | None:
-        terms = self.wrapped.losses(batch, self.recipe.loss.keys(), self.thresholds)
-        loss = torch.stack([self.recipe.loss[name] * term for name, term in terms.items()]).sum()
-        if not loss.isfinite():
-            log.warning("the loss is not finite: stopping with the best weights so far")
-            self.trainer.should_stop = True
-            return None
-        self._losses.append({"loss": loss.item(), **{n: t.item() for n, t in terms.items()}})
+    def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor:
+        weights = self.recipe.loss
+        terms = self.wrapped.losses(batch, weights.keys(), self.recipe.thresholds or ())
+        loss = torch.stack([weights[name] * terms[name].float() for name in weights]).sum()
+        self._parts.append(torch.stack([loss, *(terms[name].float() for name in weights)]).detach())
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if len(self._parts) == self.recipe.accumulate:
+            self._end_step()
+        self._idle_since = time.monotonic()
+
+    @torch.no_grad()
+    def _end_step(self) -> None:
+        norm = torch.nn.utils.get_total_norm(self.wrapped.parameters())
+        own = torch.cat([torch.stack(self._parts).mean(0), norm[None]]).tolist()
+        self._parts.clear()
+        *totals, self._clock = team.summed([*own, self.elapsed * team.leads()]).tolist()
+        if not math.isfinite(sum(totals)):
+            log.warning("the loss is not finite: stopping with the best weights so far")
+            self.trainer.should_stop = True
+            return
+        self._losses.append([total / team.size() for total in totals[:-1]])
         memory = min(self.recipe.weight_averaging, self.global_step / (self.global_step + 9))
         for mean, weight in zip(
             self.averaged.state_dict().values(), self.wrapped.state_dict().values(), strict=True
         ):
-            mean.copy_(mean.lerp(weight, 1 - memory) if mean.is_floating_point() else weight)
-        self.on_progress(self.progress)
+            mean.lerp_(weight, 1 - memory) if mean.is_floating_point() else mean.copy_(weight)
+        names = ("total", *self.recipe.loss)
+        figures = {f"loss/{n}": value for n, value in zip(names, self._losses[-1], strict=True)}
+        rate = self.trainer.optimizers[0].param_groups[0]["lr"]
+        self.on_step(figures | {"learning_rate": rate, "seconds_waiting_for_data": self._waited})
+        self._waited = 0.0
         if self.progress >= 1:
             self.trainer.should_stop = True
 
-    def on_validation_epoch_start(self) -> None:
-        self._sums[:] = 0
-        self._validation_started = time.monotonic()
+    def on_train_epoch_end(self) -> None:
+        self.add_epoch()
+        if len(self.history) - 1 - self.best_epoch >= self.recipe.patience:
+            self.trainer.should_stop = True
+        self.on_epoch()
 
-    def validation_step(self, index: int, batch_idx: int) -> None:
-        # Through the model, on whole grids: what is validated is what will be served.
-        windows = self.data.validation
-        request = Request(np.arange(1.0, self.recipe.leads + 1), self.thresholds)
-        answers = self.averaged.predict(windows.history(index), request)
-        for answer, observed in zip(answers, windows.future(index), strict=True):
-            self._sums += sums_of(answer, observed, self.thresholds)
-
-    def on_validation_epoch_end(self) -> None:
-        self._validation_seconds = time.monotonic() - self._validation_started
-        scores, monitor = scores_of(self._sums), self.recipe.monitor
+    def add_epoch(self) -> None:
+        """Validate the weights as they are."""
+        started, monitor = self.elapsed, self.recipe.monitor
+        scores = validate(self.averaged, self.data.validation, self.recipe)
+        clocks = np.multiply([self.elapsed, self.elapsed - started], team.leads())
+        self._clock, self._validation_seconds = team.summed(clocks).tolist()
         if monitor not in scores:
             raise GustfrontError(f"{self.recipe.network.name} gives no probabilities to monitor")
         if math.isnan(scores[monitor]) and not self.history:
+            lack = f"reach none of the thresholds {self.recipe.thresholds}"
             raise GustfrontError(
-                f"the validation frames reach none of the thresholds {self.recipe.thresholds}; "
-                "validate on other events, or --set thresholds= lower"
+                f"the validation frames {lack}; use other events, or --set thresholds= lower"
+                if monitor == "csi"
+                else "no validation pixel is both observed and forecast; validate on other events"
             )
-        losses = {
-            name: float(np.mean([row[name] for row in self._losses])) if self._losses else math.nan
-            for name in ("loss", *self.recipe.loss)
-        }
+        names = ("loss", *self.recipe.loss)
+        means = np.mean(self._losses or [[math.nan] * len(names)], axis=0).tolist()
         epoch, self._losses = len(self.history), []
         self.history.append(
             {
                 "epoch": epoch,
                 "step": self.global_step,
-                "seconds": round(self.elapsed, 1),
-                **losses,
+                "seconds": round(self._clock, 1),
+                **dict(zip(names, means, strict=True)),
                 **{f"validation_{name}": score for name, score in scores.items()},
             }
         )
         if self.best_epoch == epoch:
             self.best_weights = {k: v.cpu().clone() for k, v in self.averaged.state_dict().items()}
-        state = f"loss {losses['loss']:.4f}" if epoch else "untrained"
+        state = f"loss {means[0]:.4f}" if epoch else "before training"
         log.info("epoch %d: %s, validation %s %.4f", epoch, state, monitor.upper(), scores[monitor])
-        if epoch and self.finished:
-            self.trainer.should_stop = True
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["gustfront"] = {
             "history": self.history,
             "best_weights": self.best_weights,
-            "elapsed": self.elapsed,
+            "elapsed": self._clock,
             "validation_seconds": self._validation_seconds,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["gustfront"]
         self.history, self.best_weights = state["history"], state["best_weights"]
-        self._validation_seconds = state["validation_seconds"]
+        self._clock, self._validation_seconds = state["elapsed"], state["validation_seconds"]
         self.started -= state["elapsed"]

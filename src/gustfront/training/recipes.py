@@ -1,8 +1,10 @@
 """Recipes: every choice that goes into a training run, validated before any work starts."""
 
-from collections.abc import Mapping, Sequence
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -19,8 +21,10 @@ from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.quantities import get_quantity
 from gustfront.core.times import format_duration, parse_duration
 from gustfront.io.atomic import PathLike
-from gustfront.io.settings import explain, read_toml
-from gustfront.models.specs import Architecture, NetworkSpec
+from gustfront.io.settings import explain
+from gustfront.models.runs import check_trusted, read_manifest
+from gustfront.models.specs import SPECS, Architecture
+from gustfront.training.layers import plain_keys, read_layers, shipped
 
 Overrides = Mapping[str, Any] | Sequence[str]
 
@@ -28,6 +32,7 @@ Overrides = Mapping[str, Any] | Sequence[str]
 class Recipe(Architecture):
     """docs/training.md describes each key. None means that the data decides."""
 
+    start_from: str | None = None
     quantity: str | None = None
     step: str | None = None
     reach: str | None = None
@@ -40,7 +45,10 @@ class Recipe(Architecture):
     weather: Literal["latest", "nearest"] = "latest"
     weight_decay: NonNegativeFloat = 0.01
     weight_averaging: float = Field(0.0, ge=0, lt=1)
-    batch_size: PositiveInt = 8
+    batch_size: int = Field(8, ge=1, le=2**16)
+    accumulate: PositiveInt = 1
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    workers: int | None = Field(None, ge=0, le=256)
     epochs: PositiveInt = 100
     steps_per_epoch: PositiveInt | None = None
     patience: PositiveInt = 20
@@ -72,6 +80,11 @@ class Recipe(Architecture):
             update={"step": format_duration(step), "leads": min(int(leads), 240)}
         )
 
+    @property
+    def interval(self) -> np.timedelta64:
+        """The step, once the data has settled it."""
+        return parse_duration(str(self.step))
+
     @field_validator("loss")
     @classmethod
     def _known_losses(cls, weights: dict[str, float], info: ValidationInfo) -> dict[str, float]:
@@ -83,75 +96,143 @@ class Recipe(Architecture):
         return {name: weight for name, weight in weights.items() if weight}
 
 
-RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.toml"))}
+RECIPES = shipped()
+
+_HAZARDS = {
+    "rain": ("rain_rate", "reflectivity", "vil"),
+    "wind": ("wind_speed", "wind_gust"),
+    "dust": ("aod",),
+}
+_VERBATIM = ("module", "arguments", "start_from")
+"""Keys that name code or files, so that letter case matters in their values."""
+_LISTS = ("thresholds", "inputs", "widths", "tcn")
 
 
-def load_recipe(source: PathLike | Recipe, overrides: Overrides = ()) -> Recipe:
-    """A shipped recipe or a TOML file, with overrides such as "network.width=16"."""
-    if isinstance(source, Recipe):
-        settings = source.model_dump()
-    elif Path(source).is_file() and str(source).lower() not in RECIPES:
-        settings = _merge({}, read_toml(Path(source)))
-        if not settings:
-            raise GustfrontError(f"the recipe {source} is empty")
-        settings = _merge(_shipped(str(settings.pop("base", "stfft"))), settings)
-    else:
-        settings = _shipped(str(source))
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    for key, value in pairs:
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        settings = _merge(settings, value)
+def load_recipe(source: PathLike | Recipe, *changes: Overrides, quantity: str = "") -> Recipe:
+    """A shipped recipe, a TOML file or a run's recipe, with changes such as "network.width=16".
+
+    Tables such as `[for.wind]` apply to the recipe's own quantity, or else to `quantity`.
+    """
+    layers = [source.model_dump()] if isinstance(source, Recipe) else _layers(source)
+    layers += [layer for overrides in changes for layer in _as_layers(overrides)]
+    own = _stacked(layers, "").get("quantity")
+    settings = _stacked(layers, get_quantity(str(own)).name if own else quantity)
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
         raise GustfrontError(_explain(error, settings)) from None
 
 
-def _shipped(name: str) -> dict[str, Any]:
-    if name.lower() not in RECIPES:
-        raise GustfrontError(f"{name!r} is neither a recipe nor a file; {suggest(name, RECIPES)}")
-    return read_toml(RECIPES[name.lower()])
+def _layers(source: PathLike) -> list[dict[str, Any]]:
+    files = read_layers(source, RECIPES, "a recipe, a run", _of_run)
+    layers, root = [settings for settings, _ in files], files[0][1]
+    if root == RECIPES["stfft"].parent or {"start_from", "network"} <= layers[0].keys():
+        return layers
+    return [*_layers(default_base(*layers)), *layers]
+
+
+def _of_run(folder: Path) -> dict[str, Any]:
+    """Its recipe is a stranger's words, so it may name no code that the user has not."""
+    manifest = read_manifest(folder)
+    check_trusted(folder, manifest.architecture.network.imports)
+    own = {key: value for key, value in manifest.recipe.items() if key in Recipe.model_fields}
+    return own | {"start_from": str(folder.resolve())}
+
+
+def default_base(*layers: Mapping[str, Any]) -> str:
+    """The shipped recipe of the network that some settings name."""
+    network = _stacked([one for layer in layers for one in _as_layers(layer)], "").get("network")
+    name = str(network.get("name") if isinstance(network, Mapping) else None)
+    return name if name in RECIPES else "unet" if name == "custom" else "stfft"
+
+
+def _stacked(layers: Sequence[Mapping[str, Any]], quantity: str) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for layer in map(plain_keys, layers):
+        tables = layer.pop("for", {})
+        settings = _merge(settings, layer)
+        for hazard, table in plain_keys(tables if isinstance(tables, dict) else {"": 0}).items():
+            if hazard not in _HAZARDS or not isinstance(table, dict):
+                raise GustfrontError(f"unknown table [for.{hazard}]; {suggest(hazard, _HAZARDS)}")
+            if quantity in _HAZARDS[hazard]:
+                settings = _merge(settings, table)
+    return settings
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Letter case does not matter, in keys or in values."""
-    merged = dict(base)
-    if "reach" in base and "leads" in map(str.lower, changes):
+    merged, changes = dict(base), plain_keys(changes)
+    if "reach" in base and "leads" in changes:
         merged["reach"] = None  # which would outrank the leads that are asked for
-    for spelled, value in changes.items():
-        key = spelled.lower().replace("-", "_")
+    if isinstance(given := changes.get("network"), str):
+        given = changes["network"] = {"module" if ":" in given or "." in given else "name": given}
+    if isinstance(given, Mapping):
+        given = changes["network"] = plain_keys(given)
+        if "module" in given:
+            given.setdefault("name", "custom")
+        _make_way(merged, _merge({}, given).get("name"))
+    for key, value in changes.items():
+        below = merged[key] if isinstance(merged.get(key), Mapping) else {}
         if isinstance(value, Mapping):
-            below = merged[key] if isinstance(merged.get(key), Mapping) else {}
-            value = _merge(below, value)
-            if key == "network" and value.get("name") != below.get("name"):
-                value = _merge({}, changes[spelled])  # another network has other settings
-        merged[key] = value.lower() if isinstance(value, str) else value
+            value = {**below, **value} if key in _VERBATIM else _merge(below, value)
+        elif isinstance(value, str) and key not in _VERBATIM:
+            value = value.strip().lower()
+            value = None if value in ("none", "null") and key != "wrapper" else value
+        if key in _LISTS and isinstance(value, str | int | float):
+            value = [value] if value != "" else []
+        merged[key] = value
     return merged
 
 
+def _make_way(settings: dict[str, Any], name: Any) -> None:
+    """Another network has other settings, and may have other terms in its loss."""
+    network, loss = settings.get("network"), settings.get("loss")
+    if name is None or not isinstance(network, Mapping) or network.get("name") == name:
+        return
+    del settings["network"]
+    spec = SPECS.get(str(name))
+    if spec and isinstance(loss, Mapping) and not loss.keys() <= set(spec.loss_terms):
+        del settings["loss"]
+
+
+def _as_layers(overrides: Overrides) -> Iterator[dict[str, Any]]:
+    """A layer for each key. The network's name goes first, since it clears its settings."""
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    naming = ("network", "network.name", "network.module")
+    for key, value in sorted(pairs, key=lambda pair: pair[0].lower() not in naming):
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        yield value
+
+
 def _parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = (part.strip() for part in text.lower().partition("="))
+    key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals):
         raise GustfrontError(f"the override {text!r} is not key=value")
-    if value in ("none", "null") and key != "wrapper":
-        return key, None
-    if "," in value or value.startswith("[") or key in ("thresholds", "network.inputs"):
-        return key, [item.strip() for item in value.strip("[]()").split(",") if item.strip()]
+    if key.lower().startswith("network.arguments"):  # only the text tells their types
+        with suppress(tomllib.TOMLDecodeError):
+            return key, tomllib.loads(f"value = {value}")["value"]
+    elif key.lower() not in _VERBATIM and ("," in value or value.startswith("[")):
+        items = (item.strip("\"' ") for item in value.strip("[]()").split(","))
+        return key, [item.lower() for item in items if item]
     return key, value.strip("\"'")  # the recipe knows each key's type
 
 
 def _explain(error: ValidationError, settings: Mapping[str, Any]) -> str:
-    union = get_args(NetworkSpec)[0]
-    specs = {spec.model_fields["name"].default: spec for spec in get_args(union) or [union]}
     first = error.errors()[0]
     if first["type"].startswith("union_tag"):
         name = str(first["input"].get("name"))
-        return f"unknown network {name!r}; {suggest(name, specs)}"
+        return f"unknown network {name!r}; {suggest(name, SPECS)}"
     place = first["loc"]
     if place[:1] == ("network",):
         place = place[:1] + place[2:]  # pydantic puts the network's name second
     network = settings.get("network")
-    own = specs.get(str(network.get("name"))) if isinstance(network, Mapping) else None
-    known = [*Recipe.model_fields, *(f"network.{key}" for key in (own.model_fields if own else ()))]
+    own = SPECS.get(str(network.get("name"))) if isinstance(network, Mapping) else None
+    known = [
+        *("base", *Recipe.model_fields),
+        *(f"network.{key}" for key in (own.model_fields if own else ())),
+        *(f"loss.{term}" for term in (own.loss_terms if own else ())),
+    ]
+    if first["type"] == "extra_forbidden" and len(place) > 1 and place[-1] in known:
+        return f"the recipe key {place[-1]!r} does not go under network; put it above that table"
     return explain({**first, "loc": place}, "recipe", known)

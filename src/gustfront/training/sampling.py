@@ -1,16 +1,17 @@
 """Training samples: crops of lazy windows, in the frame that the network works in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, Sampler
 
 from gustfront.core.arrays import Field
+from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
 from gustfront.core.observations import quantity_of, times_of
 from gustfront.core.windows import Window, read_frame
@@ -18,9 +19,11 @@ from gustfront.models.classical import motion_of
 from gustfront.models.forecaster import Example, Forecaster
 from gustfront.motion import Motion
 from gustfront.motion.advection import Region
+from gustfront.training import team
 from gustfront.training.recipes import Recipe
 
 _CACHE_BYTES = 2**30
+_NEIGHBOURS, _MIXED = 4, 16
 _CANDIDATES = 3
 """Crops drawn for each one used. The odds follow their signal, or most would be dry."""
 
@@ -44,6 +47,8 @@ class Windows:
         frames_held = _CACHE_BYTES // (4 * max(math.prod(grid.shape) for grid in self.grids))
         in_window = recipe.history * (1 + len(self._inputs)) + recipe.leads
         self._frame = lru_cache(max(frames_held, in_window))(self._read)
+        frames = sum(map(len, self._times)) * (1 + len(self._inputs))
+        self._all_held = frames <= frames_held
         self.motion = lru_cache(max(frames_held, 1))(self._motion)
 
     def __len__(self) -> int:
@@ -70,6 +75,20 @@ class Windows:
         count = min(count or len(self), len(self))
         return [int((i + 0.5) * len(self) / count) for i in range(count)]
 
+    def shuffled(self, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Every window once.
+
+        Neighbours share most of their frames. So that an archive past the cache is not read
+        anew for each, a few stay together, and several such runs are mixed at a time.
+        """
+        if self._all_held:
+            return rng.permutation(len(self))
+        events = np.array([event for event, _ in self._index])
+        nth = np.arange(len(self)) - np.searchsorted(events, events)
+        runs = np.cumsum(nth % _NEIGHBOURS == 0) - 1
+        turns = rng.permutation(runs[-1] + 1) // _MIXED
+        return np.argsort(turns[runs] + rng.random(len(self)))
+
     def _read(self, event: int, frame: int, name: str | None = None) -> Field:
         return read_frame(self.events[event], frame, name)
 
@@ -77,29 +96,53 @@ class Windows:
         return motion_of(self.history(index))
 
 
-class Samples(Dataset[tuple[NDArray[Any], ...]]):
-    """One epoch of what a forecaster makes of random crops of random windows.
+Key = tuple[int, int, int]
+"""The epoch, a sample's place in it, and its window."""
 
-    A sample depends only on the seed, the epoch and its index, so a resumed run sees the same.
+
+class Batches(Sampler[list[Key]]):
+    """This process's share of each step of an epoch, in `accumulate` parts.
+
+    A step has the same samples however many processes and parts it is divided among.
     """
 
-    def __init__(
-        self, windows: Windows, recipe: Recipe, forecaster: Forecaster, epoch: int
-    ) -> None:
-        self.windows, self.recipe, self.forecaster, self.epoch = windows, recipe, forecaster, epoch
-        rng = np.random.default_rng([recipe.seed, epoch])
-        count = steps_per_epoch(recipe, windows) * recipe.batch_size
-        passes = [rng.permutation(len(windows)) for _ in range(-(-count // len(windows)))]
-        self.order = np.concatenate(passes)[:count]
-        rows, columns = np.min([grid.shape for grid in windows.grids], axis=0)
-        self.shape = min(rows, recipe.crop or rows), min(columns, recipe.crop or columns)
+    def __init__(self, windows: Windows, recipe: Recipe, epoch: Callable[[], int]) -> None:
+        self.windows, self.recipe, self.epoch = windows, recipe, epoch
 
     def __len__(self) -> int:
-        return len(self.order)
+        return steps_per_epoch(self.recipe, self.windows) * self.recipe.accumulate
 
-    def __getitem__(self, index: int) -> tuple[NDArray[Any], ...]:
-        rng = np.random.default_rng([self.recipe.seed, self.epoch, index + 1])
-        chosen = int(self.order[index])
+    def __iter__(self) -> Iterator[list[Key]]:
+        epoch, recipe = self.epoch(), self.recipe
+        rng = np.random.default_rng([recipe.seed, epoch])
+        count = steps_per_epoch(recipe, self.windows) * recipe.batch_size
+        passes = [self.windows.shuffled(rng) for _ in range(-(-count // len(self.windows)))]
+        order = np.concatenate(passes)
+        for places in np.arange(team.rank(), count, team.size()).reshape(len(self), -1).tolist():
+            yield [(epoch, place, int(order[place])) for place in places]
+
+
+class Samples(Dataset[list[NDArray[Any]] | GustfrontError]):
+    """What a forecaster makes of random crops of windows.
+
+    A sample depends only on the seed and its key, so a resumed run sees the same.
+    """
+
+    def __init__(self, windows: Windows, recipe: Recipe, forecaster: Forecaster) -> None:
+        self.windows, self.recipe, self.forecaster = windows, recipe, forecaster
+        rows, columns = np.min([grid.shape for grid in windows.grids], axis=0).tolist()
+        self.shape = min(rows, recipe.crop or rows), min(columns, recipe.crop or columns)
+
+    def __getitem__(self, keys: list[Key]) -> list[NDArray[Any]] | GustfrontError:
+        """A batch. A mistake is returned: raised in a worker, it would gain a traceback."""
+        try:
+            samples = [self.sample(*key) for key in keys]
+        except GustfrontError as error:
+            return error
+        return [np.stack(arrays) for arrays in zip(*samples, strict=True)]
+
+    def sample(self, epoch: int, place: int, chosen: int) -> tuple[NDArray[Any], ...]:
+        rng = np.random.default_rng([self.recipe.seed, epoch, place + 1])
         window, future = self.windows.history(chosen), self.windows.future(chosen)
         example = Example(
             window,
@@ -113,6 +156,8 @@ class Samples(Dataset[tuple[NDArray[Any], ...]]):
 
     def _pick_region(self, window: Window, rng: np.random.Generator) -> Region:
         last = window.frames[-1]
+        if last.shape == self.shape:
+            return slice(0, self.shape[0]), slice(0, self.shape[1])
         corners = rng.integers(np.subtract(last.shape, self.shape) + 1, size=(_CANDIDATES, 2))
         regions = [
             (slice(top, top + self.shape[0]), slice(left, left + self.shape[1]))

@@ -1,9 +1,14 @@
-"""Splitting events into training and validation, with no frame on both sides."""
+"""Splitting events into training, validation and test, with no frame on two sides."""
 
 import fnmatch
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,10 +21,17 @@ from gustfront.core.times import Times, format_time, parse_period
 from gustfront.core.windows import complete_windows
 from gustfront.io.atomic import PathLike
 from gustfront.io.settings import read_toml
+from gustfront.training import team
 from gustfront.training.recipes import Recipe
+from gustfront.verification.tally import MIN_EVENTS
 
 SplitLike = PathLike | Mapping[str, Sequence[str]]
-_SIDES = ("train", "validate", "test")
+_SIDES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validate", "validation", "val", "valid"), "validate"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,19 +43,18 @@ class Part:
     origin: int
     """Tells the parts of one event from those of another, even with nominal times."""
 
-    @classmethod
-    def of(cls, event: xr.Dataset, origin: int) -> "Part":
-        return cls(event, record_event(event), origin)
-
-    @property
+    @cached_property
     def times(self) -> Times:
         return times_of(self.observations)
 
-    def windows(self, recipe: Recipe, step: np.timedelta64) -> NDArray[np.intp]:
-        return complete_windows(self.times, step, recipe.history, recipe.leads)[:: recipe.stride]
+    def windows(self, recipe: Recipe) -> NDArray[np.intp]:
+        every = complete_windows(self.times, recipe.interval, recipe.history, recipe.leads)
+        return every[:: recipe.stride]
 
     def keep(self, wanted: NDArray[np.bool_]) -> list["Part"]:
         """A part for each run of wanted frames, so that no period claims a frame it lacks."""
+        if wanted.all():
+            return [self]
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2)
         times, parts = self.times, []
         for start, stop in edges:
@@ -56,18 +67,85 @@ class Part:
         return parts
 
 
-def hold_out(
-    parts: Sequence[Part], recipe: Recipe, step: np.timedelta64
+@dataclass(frozen=True)
+class Sides:
+    training: list[Part]
+    validation: list[Part]
+    test: list[Part]
+
+
+def divide(
+    recipe: Recipe,
+    events: Sequence[xr.Dataset],
+    validate: Sequence[xr.Dataset],
+    split: SplitLike | None,
+    test: Sequence[xr.Dataset] | None = None,
+) -> Sides:
+    """A side that nothing names is cut from `events`. With `test` None, no test is needed."""
+    listed = {} if split is None else read_split(split)
+    if validate and "validate" in listed:
+        raise GustfrontError("give either --validate or a split that lists validate, not both")
+    everything = [*events, *validate, *(test or ())]
+    records = team.shared_out(record_event, everything, "Reading events")
+    parts = list(map(Part, everything, records, range(len(everything))))
+    first, second = len(events), len(events) + len(validate)
+    own, buffer = parts[:first], recipe.interval * recipe.buffer
+
+    training = _select(own, listed["train"]) if "train" in listed else own
+    validation = parts[first:second] or _select(own, listed.get("validate", ()))
+    held = _select(own, listed.get("test", ()))
+    if recipe.split_by == "month" and not (validation or held):
+        training, validation, held = by_month(training, recipe.validation_fraction)
+    elif test is not None and not (test or held):
+        training = keep_apart(training, validation, buffer, "training")
+        training, held = _hold_out(training, recipe, _TEST_SHARE, MIN_EVENTS)
+    barred = [*held, *parts[second:]]
+    if not validation:
+        training = keep_apart(training, barred, buffer, "training")
+        training, validation = _hold_out(training, recipe, recipe.validation_fraction)
+    validation = keep_apart(validation, barred, buffer, "validation")
+    training = keep_apart(training, [*validation, *barred], buffer, "training")
+    return Sides(training, validation, parts[second:] or held)
+
+
+def usable(parts: Sequence[Part], recipe: Recipe, where: str) -> list[Part]:
+    kept = [part for part in parts if len(part.windows(recipe))]
+    if not kept:
+        raise no_window(recipe, where)
+    if skipped := len(parts) - len(kept):
+        log.warning("%s has %d events that hold no whole window; they are left out", where, skipped)
+    return kept
+
+
+def no_window(recipe: Recipe, where: str) -> GustfrontError:
+    apart = f" {recipe.step} apart" if recipe.step else ""
+    if recipe.reach and not recipe.step:
+        return GustfrontError(
+            f"{where} has no {recipe.history} frames in a row that {recipe.reach} more follow; "
+            "give more data, or --set reach= shorter"
+        )
+    return GustfrontError(
+        f"{where} has no {recipe.history + recipe.leads} frames in a row{apart} "
+        f"({recipe.history} in, {recipe.leads} out); give more data, or --set leads= fewer"
+    )
+
+
+def _hold_out(
+    parts: Sequence[Part], recipe: Recipe, share: float, wish: int = 1
 ) -> tuple[list[Part], list[Part]]:
-    """Keep the latest events for validation or, if there are few, the latest stretch of time."""
-    parts = sorted(parts, key=lambda part: part.times[0])
-    if recipe.split_by == "event" or (recipe.split_by == "auto" and len(parts) >= 3):
+    """The latest events or, if there are few, the latest stretch of time, go second.
+
+    They number `wish` or more, if that leaves most for the first side.
+    """
+    parts = sorted(usable(parts, recipe, "the input"), key=lambda part: part.times[0])
+    if recipe.split_by == "event" or (recipe.split_by != "time" and len(parts) >= 3):
         if len(parts) < 2:
-            raise GustfrontError("a split by event needs two events; use split_by=time")
-        count = min(max(round(len(parts) * recipe.validation_fraction), 1), len(parts) - 1)
+            raise GustfrontError("a split by event needs an event for each side; use split_by=time")
+        least = max(min(wish, 2 * len(parts) // 5), 1)
+        count = min(max(round(len(parts) * share), least), len(parts) - 1)
         return parts[:-count], parts[-count:]
-    starts = np.sort(np.concatenate([p.times[p.windows(recipe, step)[:, 0]] for p in parts]))
-    cut = starts[-max(round(len(starts) * recipe.validation_fraction), 1)]
+    starts = np.sort(np.concatenate([p.times[p.windows(recipe)[:, 0]] for p in parts]))
+    cut = starts[-max(round(len(starts) * share), 1)]
     return (
         [kept for part in parts for kept in part.keep(part.times < cut)],
         [kept for part in parts for kept in part.keep(part.times >= cut)],
@@ -91,58 +169,67 @@ def by_month(parts: Sequence[Part], share: float) -> tuple[list[Part], list[Part
 
 
 def read_split(split: SplitLike) -> dict[str, list[str]]:
-    """Lists of event ids (wildcards allowed) and periods ("START/END") by side."""
-    given = split if isinstance(split, Mapping) else read_toml(Path(split))
+    """Lists of event ids (wildcards allowed), days and periods ("START/END") by side."""
+    given: Any = split if isinstance(split, Mapping) else read_toml(Path(split).expanduser())
+    if list(given) == ["split"] and isinstance(given["split"], Mapping):  # as in an experiment
+        given = given["split"]
     sides: dict[str, list[str]] = {}
     for key, entries in given.items():
-        side = {"training": "train", "validation": "validate"}.get(key.lower(), key.lower())
-        if side not in _SIDES:
-            raise GustfrontError(f"unknown key {key!r} in the split; {suggest(key, _SIDES)}")
-        entries = [entries] if isinstance(entries, str) else entries
-        if not isinstance(entries, list | tuple) or not all(isinstance(e, str) for e in entries):
+        if (side := _SIDES.get(key.strip().lower())) is None:
+            known = set(_SIDES.values())
+            raise GustfrontError(f"unknown key {key!r} in the split; {suggest(key, known)}")
+        entries = entries if isinstance(entries, list | tuple) else [entries]
+        if not all(isinstance(entry, str | date) or type(entry) is int for entry in entries):
             raise GustfrontError(f"{key} in the split must be a list of quoted ids or periods")
-        sides[side] = sides.get(side, []) + [entry.strip() for entry in entries]
-    if not sides.get("validate"):
-        raise GustfrontError("the split lists nothing under validate")
+        if entries:
+            sides[side] = sides.get(side, []) + [str(entry).strip() for entry in entries]
+    if not sides.keys() - {"train"}:
+        raise GustfrontError("the split lists nothing under validate or test")
     return sides
 
 
-def apply_split(
-    parts: Sequence[Part], sides: Mapping[str, Sequence[str]]
-) -> tuple[list[Part], list[Part], list[Part]]:
-    """Training, validation and test parts. With no `train` list, training takes what is left."""
+def _select(parts: Sequence[Part], entries: Sequence[str]) -> list[Part]:
+    ids = [part.record.id for part in parts]
+    places = defaultdict(list)
+    for place, name in enumerate(ids):
+        places[name].append(place)
+    masks = [np.zeros(len(part.times), bool) for part in parts]
+    for entry in entries:
+        named = [entry] if entry in places else [i for i in ids if fnmatch.fnmatchcase(i, entry)]
+        for place in (place for name in named for place in places[name]):
+            masks[place][:] = True
+        found = bool(named)
+        if not named and (period := _period(entry)):
+            for mask, part in zip(masks, parts, strict=True):
+                within = (part.times >= period[0]) & (part.times <= period[1])
+                mask |= within
+                found |= bool(within.any())
+            first, last = min(p.times[0] for p in parts), max(p.times[-1] for p in parts)
+            hint = f"the input runs from {format_time(first)} to {format_time(last)}"
+        elif not named:
+            hint = suggest(entry, ids)[:200]
+        if not found:
+            raise GustfrontError(f"{entry!r} in the split matches no event; {hint}")
+    return [kept for part, mask in zip(parts, masks, strict=True) for kept in part.keep(mask)]
 
-    def select(entries: Sequence[str]) -> list[Part]:
-        masks = [np.zeros(len(part.times), bool) for part in parts]
-        for entry in entries:
-            matched = [_matches(part, entry) for part in parts]
-            if not any(mask.any() for mask in matched):
-                ids = [part.record.id for part in parts[:20]]
-                raise GustfrontError(
-                    f"{entry!r} in the split matches no event; {suggest(entry, ids)}"
-                )
-            masks = [mask | more for mask, more in zip(masks, matched, strict=True)]
-        return [kept for part, mask in zip(parts, masks, strict=True) for kept in part.keep(mask)]
 
-    training = select(sides["train"]) if "train" in sides else list(parts)
-    return training, select(sides["validate"]), select(sides.get("test", ()))
-
-
-def _matches(part: Part, entry: str) -> NDArray[np.bool_]:
-    start, slash, end = entry.partition("/")
-    if not slash:
-        return np.full(len(part.times), fnmatch.fnmatchcase(part.record.id, entry))
-    first, last = parse_period(start.strip(), end.strip())
-    return (part.times >= first) & (part.times <= last)
+def _period(entry: str) -> tuple[np.datetime64, np.datetime64] | None:
+    """Of one day, or of "START/END", in which either may be left out."""
+    start, slash, end = (text.strip() for text in entry.partition("/"))
+    if slash:
+        return parse_period(start or None, end or None)
+    return parse_period(entry, entry) if re.fullmatch(r"\d{4}-\d\d?-\d\d?", entry) else None
 
 
 def keep_apart(
     parts: Sequence[Part], held_out: Sequence[Part], buffer: np.timedelta64, side: str
 ) -> list[Part]:
     """Drop every frame that is held out, or within `buffer` of held-out weather."""
+    if not held_out:
+        return list(parts)
     hashes = {h for other in held_out for h in other.record.frame_hashes} - {None}
     periods = [np.array(other.record.period, "datetime64[s]") for other in held_out]
-    starts, ends = np.reshape(np.array(periods, "datetime64[s]"), (-1, 2)).T
+    starts, ends = np.transpose(periods)
     kept, dropped = [], 0
     for part in parts:
         times = part.times

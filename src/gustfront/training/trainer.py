@@ -1,34 +1,37 @@
 """`train`: run a recipe on Lightning, resume it after a kill, and save the run."""
 
-import logging
 import time
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.pytorch import Trainer
+from lightning.pytorch.strategies import DDPStrategy
 
-from gustfront.core.archive import ArchiveLike
+from gustfront.core.archive import ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.intensity import count_intensities
-from gustfront.core.progress import progress_bar
+from gustfront.core.observations import default_target
+from gustfront.core.provenance import EventRecord
 from gustfront.core.times import DurationLike, parse_duration
-from gustfront.display.curves import plot_loss_curve
 from gustfront.io.atomic import PathLike, atomic_output, exclusive
-from gustfront.models.learned import pick_device
-from gustfront.models.runs import MANIFEST, Manifest, Run, load_run, save_run
-from gustfront.training.data import TrainingData, prepare
+from gustfront.models.runs import MANIFEST, Manifest, Run, load_run, read_manifest, save_run
+from gustfront.training import team
+from gustfront.training.data import TrainingData, events_of, prepare
+from gustfront.training.logbook import logbook, write_history
 from gustfront.training.module import Training
+from gustfront.training.quiet import quietly
 from gustfront.training.recipes import Overrides, Recipe, load_recipe
 from gustfront.training.splits import SplitLike
 
 CHECKPOINT = "resume.ckpt"
 PLAN = "resume.json"
+_PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
 
 def train(
@@ -45,8 +48,10 @@ def train(
 ) -> Run:
     """Train a network and save it in the folder `out`. The same call resumes an interrupted run.
 
+    Under `torchrun`, the processes train one run together.
+
     Args:
-        recipe: A shipped recipe's name, or a TOML file.
+        recipe: A shipped recipe's name, a TOML file, or a run to fine-tune.
         data: Observations, a list of them, or an archive.
         validate: Data to validate on. With neither this nor `split`, the latest part is held out.
         split: A TOML file or a mapping that lists events or periods under train, validate, test.
@@ -55,32 +60,64 @@ def train(
         seed: Short for the recipe key of that name.
         device: By default CUDA or MPS if present.
     """
-    started = time.monotonic()
-    recipe = load_recipe(load_recipe(recipe, overrides), {} if seed is None else {"seed": seed})
-    budget = None
-    if max_time is not None:
-        budget = float(parse_duration(max_time, "max time") / np.timedelta64(1, "s"))
-    target, folder = pick_device(device), Path(out).expanduser()
-    with exclusive(folder):
-        _check_folder(folder)
-        prepared = prepare(recipe, data, validate, split)
-        manifest = _manifest(prepared)
-        resuming = _can_resume(folder, manifest)
-        with torch.random.fork_rng(devices=[]), _quiet_lightning():
+    started, budget, folder = time.monotonic(), budget_of(max_time), Path(out).expanduser()
+    archive = as_archive(data)
+    quantity = default_target(events_of(archive[:1])[0])
+    recipe = load_recipe(
+        recipe, overrides, {} if seed is None else {"seed": seed}, quantity=quantity
+    )
+    with team.joined(device) as target, held(folder):
+        check_trainable(recipe, target)
+        team.by_leader(partial(_check_folder, folder))
+        return fit(prepare(recipe, archive, validate, split), folder, target, started, budget)
+
+
+def budget_of(max_time: DurationLike | None) -> float | None:
+    """In seconds."""
+    if max_time is None:
+        return None
+    return float(parse_duration(max_time, "max time") / np.timedelta64(1, "s"))
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """The team's right to write in a folder."""
+    with ExitStack() as stack:
+        team.by_leader(lambda: stack.enter_context(exclusive(folder)))
+        yield
+
+
+def check_trainable(recipe: Recipe, device: torch.device) -> None:
+    parts = team.size() * recipe.accumulate
+    if recipe.batch_size % parts:
+        raise GustfrontError(
+            f"a batch of {recipe.batch_size} does not divide into {team.size()} processes x "
+            f"{recipe.accumulate} parts; --set batch_size={-(-recipe.batch_size // parts) * parts}"
+        )
+    if recipe.precision == "float16" and device.type == "cpu":
+        raise GustfrontError("float16 needs a GPU; --set precision=bfloat16, or float32")
+
+
+def fit(
+    data: TrainingData, folder: Path, device: torch.device, started: float, budget: float | None
+) -> Run:
+    """Train in a folder that is `held`. If it has this very run already, that is the result."""
+    recipe = data.recipe
+    parent = None if recipe.start_from is None else load_run(Path(recipe.start_from), "cpu")
+    manifest = _manifest(data, parent.seen if parent else recipe.network.pretrained_on())
+    finished, resuming = team.by_leader(partial(_state, folder, manifest))
+    if not finished:
+        gpus = [device.index or 0] if device.type == "cuda" else []
+        with torch.random.fork_rng(devices=gpus), quietly("lightning.pytorch", "lightning.fabric"):
             torch.manual_seed(recipe.seed)
-            module = Training(prepared, started, budget)
-            _fit(module, target, folder, manifest, resuming)
-        best = module.best_epoch
-        if best == 0:
-            log.warning("no epoch beat the untrained model on validation, so the run keeps that")
-        manifest.best_epoch = best
-        manifest.validation_csi = module.history[best]["validation_csi"]
-        manifest.validation_rmse = module.history[best]["validation_rmse"]
-        _write_history(module, folder)
-        save_run(folder, manifest, module.best_weights)
-        for name in (CHECKPOINT, PLAN):
-            (folder / name).unlink(missing_ok=True)
-    return load_run(folder, device)
+            module = Training(data, started, budget, parent and parent.module.state_dict())
+            _run_lightning(module, device, folder, manifest, resuming)
+        if module.history[-1]["step"] <= 1 and budget is not None:
+            log.warning("--max-time ran out before training began; give it more")
+        if module.best_epoch == 0:
+            log.warning("no epoch beat the starting weights on validation, so the run keeps those")
+        team.by_leader(partial(_save, module, folder, manifest))
+    return load_run(folder, str(device), recipe.network.imports)
 
 
 def _check_folder(folder: Path) -> None:
@@ -91,7 +128,7 @@ def _check_folder(folder: Path) -> None:
         raise GustfrontError(f"{folder} exists and is not a run; name a new or empty folder")
 
 
-def _manifest(data: TrainingData) -> Manifest:
+def _manifest(data: TrainingData, inherited: list[EventRecord]) -> Manifest:
     return Manifest(
         recipe=data.recipe.model_dump(mode="json"),
         variables=[data.scaling.quantity, *(data.recipe.network.inputs or ())],
@@ -100,6 +137,8 @@ def _manifest(data: TrainingData) -> Manifest:
         scaling=data.scaling,
         training_events=data.training_events,
         validation_events=data.validation_events,
+        inherited_events=inherited,
+        grid_shape=data.training.grids[0].shape,
         intensities={
             side: count_intensities(map(each.last_frame, each.spread(1000))).astype(int).tolist()
             for side, each in (("training", data.training), ("validation", data.validation))
@@ -110,88 +149,87 @@ def _manifest(data: TrainingData) -> Manifest:
 
 def _plan(manifest: Manifest) -> str:
     """What must be the same to resume. Scaling follows from it, up to rounding."""
-    return manifest.model_dump_json(include={"recipe", "training_events", "validation_events"})
+    return manifest.model_dump_json(
+        include={"recipe", "training_events", "validation_events"}, exclude={"recipe": {"workers"}}
+    )
 
 
-def _can_resume(folder: Path, manifest: Manifest) -> bool:
-    if not (folder / CHECKPOINT).exists():
-        return False
-    if (folder / PLAN).read_text(encoding="utf-8") != _plan(manifest):
-        raise GustfrontError(
-            f"{folder} holds an unfinished run with another recipe or other data; "
-            "repeat its command to resume it, or name another output"
-        )
-    return True
+def _state(folder: Path, manifest: Manifest) -> tuple[bool, bool]:
+    """Whether the folder holds this run finished, and whether it holds a part of it."""
+    finished, begun = (folder / MANIFEST).exists(), (folder / CHECKPOINT).exists()
+    if finished or begun:
+        stored = _plan(read_manifest(folder)) if finished else (folder / PLAN).read_text("utf-8")
+        if stored != _plan(manifest):
+            raise GustfrontError(
+                f"{folder} holds a run with another recipe or other data; "
+                "repeat its command to go on with it, or name another output"
+            )
+    return finished, begun
 
 
-def _fit(
+def _run_lightning(
     module: Training, device: torch.device, folder: Path, manifest: Manifest, resuming: bool
 ) -> None:
+    data, together = module.data, team.size() > 1
     trainer = Trainer(
         accelerator=device.type,
-        devices=[device.index or 0] if device.type == "cuda" else 1,
-        max_epochs=module.recipe.epochs,
+        devices=[device.index] if device.index and not together else team.size_here(),
+        num_nodes=team.size() // team.size_here(),
+        # Ablations and absent inputs leave some weights out of a step.
+        strategy=DDPStrategy(find_unused_parameters=True) if together else "auto",
+        plugins=[TorchElasticEnvironment() if together else LightningEnvironment()],
+        use_distributed_sampler=False,
+        precision=_PRECISIONS[data.recipe.precision],  # type: ignore[arg-type]
+        accumulate_grad_batches=data.recipe.accumulate,
+        max_epochs=data.recipe.epochs,
         gradient_clip_val=1.0,
-        reload_dataloaders_every_n_epochs=1,
-        num_sanity_val_steps=0,
-        callbacks=[_Checkpoint(folder)],
-        # One process, whatever cluster variables the shell happens to have.
-        plugins=[LightningEnvironment()],
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    data = module.data
     log.info(
         "%s on %s: %d windows of %d events, validating on %s",
         "resuming" if resuming else "training",
-        device,
+        f"{team.size()} x {device.type}" if together else device,
         len(data.training),
         len(data.training_events),
         ", ".join(event.id for event in data.validation_events[:3])
         + (" and more" if len(data.validation_events) > 3 else ""),
     )
     if not resuming:
-        trainer.validate(module, verbose=False)
-        with atomic_output(folder / PLAN) as scratch:
-            scratch.write_text(_plan(manifest), encoding="utf-8")
-    with progress_bar("Training", 1.0) as module.on_progress:
-        checkpoint = folder / CHECKPOINT if resuming else None
-        trainer.fit(module, ckpt_path=checkpoint, weights_only=True)
+        module.to(device).add_epoch()
+        team.by_leader(partial(_write_plan, folder, manifest))
+    with logbook(module, folder) as note_epoch:
+
+        def end_epoch() -> None:
+            note_epoch()
+            if not trainer.should_stop and module.progress < 1:
+                _checkpoint(trainer, module, folder)
+
+        module.on_epoch = end_epoch
+        trainer.fit(module, ckpt_path=folder / CHECKPOINT if resuming else None, weights_only=True)
 
 
-class _Checkpoint(Callback):
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, Training)
-        if not trainer.should_stop:
-            with atomic_output(self.folder / CHECKPOINT) as scratch:
-                trainer.save_checkpoint(scratch)
-            _write_history(pl_module, self.folder)
+def _write_plan(folder: Path, manifest: Manifest) -> None:
+    with atomic_output(folder / PLAN) as scratch:
+        scratch.write_text(_plan(manifest), encoding="utf-8")
 
 
-def _write_history(module: Training, folder: Path) -> None:
-    history = pd.DataFrame(module.history)
-    with atomic_output(folder / "history.csv") as scratch:
-        history.to_csv(scratch, index=False)
-    with atomic_output(folder / "loss.png") as scratch:
-        plot_loss_curve(history, module.best_epoch, module.recipe.monitor).savefig(scratch)
+def _checkpoint(trainer: Trainer, module: Training, folder: Path) -> None:
+    """Every process must ask for it, and the leader writes it."""
+    if not team.leads():
+        return trainer.save_checkpoint(folder / CHECKPOINT)
+    with atomic_output(folder / CHECKPOINT) as scratch:
+        trainer.save_checkpoint(scratch)
+    write_history(module, folder)
 
 
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Lightning's tips and banners are about settings that gustfront's users do not have."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+def _save(module: Training, folder: Path, manifest: Manifest) -> None:
+    manifest.best_epoch = best = module.best_epoch
+    manifest.validation_csi = module.history[best]["validation_csi"]
+    manifest.validation_rmse = module.history[best]["validation_rmse"]
+    write_history(module, folder)
+    save_run(folder, manifest, module.best_weights)
+    for name in (CHECKPOINT, PLAN):
+        (folder / name).unlink(missing_ok=True)

@@ -5,15 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, in_threads
 from gustfront.core.forecasts import Lead
+from gustfront.models.forecaster import Forecaster
+from gustfront.models.protocol import Request
+from gustfront.training import team
+from gustfront.training.recipes import Recipe
+from gustfront.training.sampling import Windows
 from gustfront.verification.contingency import count_events, mean_csi
 
 _MOMENTS = 4
 
 
-def no_sums(thresholds: Sequence[float]) -> NDArray[np.float64]:
-    return np.zeros(_MOMENTS + 3 * len(thresholds))
+def validate(model: Forecaster, windows: Windows, recipe: Recipe) -> dict[str, float]:
+    """Through the model, on whole grids: what is validated is what will be served.
+
+    Each window goes to exactly one process.
+    """
+    if team.size() > 1:  # each has batch statistics of its own, and the leader's are saved
+        buffers = team.by_leader(lambda: [buffer.cpu() for buffer in model.buffers()])
+        for own, leaders in zip(model.buffers(), buffers, strict=True):
+            own.copy_(leaders)
+    thresholds = recipe.thresholds or ()
+    request = Request(np.arange(1.0, recipe.leads + 1), thresholds)
+
+    def score(index: int) -> NDArray[np.float64]:
+        answers = model.predict(windows.history(index), request)
+        pairs = zip(answers, windows.future(index), strict=True)
+        return np.sum([sums_of(answer, observed, thresholds) for answer, observed in pairs], axis=0)
+
+    share = windows.spread(recipe.validation_windows)[team.rank() :: team.size()]
+    # A GPU would stand idle while one thread counts.
+    sums = list(map(score, share)) if model.device.type == "cpu" else in_threads(score, share)
+    return scores_of(team.summed(sum(sums, np.zeros(_MOMENTS + 3 * len(thresholds)))))
 
 
 def sums_of(answer: Lead, observed: Field, thresholds: Sequence[float]) -> NDArray[np.float64]:

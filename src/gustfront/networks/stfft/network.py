@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gustfront.networks.padding import padded
 from gustfront.networks.stfft.attention import Mhsffa, Pooling, Stmsa
 from gustfront.networks.stfft.feedforward import Cafffn, Gstffn
 from gustfront.networks.stfft.layers import pointwise
@@ -95,10 +96,7 @@ class Stfft(nn.Module):
                 f"expected (batch, {self.frames_in}, {self.channels}, y, x), got {tuple(x.shape)}"
             )
         rows, columns = x.shape[-2:]
-        multiple = self.patch * 2 ** (LEVELS - 1)
-        x = x.flatten(0, 1)
-        if rows % multiple or columns % multiple:
-            x = F.pad(x, (0, -columns % multiple, 0, -rows % multiple), mode="replicate")
+        x = padded(x.flatten(0, 1), self.patch * 2 ** (LEVELS - 1))
         x = self.embed(x.contiguous(memory_format=torch.channels_last))
         x = x.contiguous(memory_format=torch.channels_last)  # one channel leaves it ambiguous
         skips = []
