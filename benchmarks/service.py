@@ -1,18 +1,18 @@
 """The live service on the KNMI files: latency, load, memory, kills and a full disk.
 
-python -m benchmarks.service [latency clients memory kills disk] [--model M] [--small-disk DIR]
+python -m benchmarks.service [latency clients memory kills disk] [--model M]
 """
 
 import argparse
 import asyncio
 import json
 import random
-import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import xarray as xr
 
 import gustfront
@@ -167,32 +167,26 @@ def kills(folder: Path, options: argparse.Namespace) -> Row:
 
 
 def disk(folder: Path, options: argparse.Namespace) -> Row:
-    """Fill a small file system of its own, leaving less room than a forecast takes."""
-    if options.small_disk is None or shutil.disk_usage(options.small_disk).total > 2**30:
-        return {
-            "disk": "skipped: give --small-disk, a file system of under 1 GB that may be filled"
-        }
+    """A limit on the size of files stands in for a full disk: writes past it fail. Linux only."""
     rooms, sound, found = (0, 4096, 20_000, 100_000, 1_000_000), set(), 0
-    with (
-        tempfile.TemporaryDirectory(dir=options.small_disk) as small,
-        Rig(folder, options.model, out=Path(small, "out")) as rig,
-    ):
-        filler = Path(small, "filler")
+    with Rig(folder, options.model) as rig:
+        usual = rig.process.rlimit(psutil.RLIMIT_FSIZE)
         for room in rooms:
-            filler.write_bytes(bytes(shutil.disk_usage(small).free - room))
+            rig.process.rlimit(psutil.RLIMIT_FSIZE, (room, usual[1]))
             forecast = rig.arrive()
             until(lambda: rig.client.get("/health").status_code == 503)
             reason = rig.client.get("/health").json()["reason"]
             rig.client.get("/api/point?lat=52&lon=5").raise_for_status()
             found += faults(rig.out, sound) + forecast.exists()
-            filler.unlink()
+            rig.process.rlimit(psutil.RLIMIT_FSIZE, usual)
             rig.published(forecast)
             rig.rest()
             rig.client.get("/health").raise_for_status()
-            print(f"{room} bytes free: {reason}")
+            print(f"room for {room} bytes: {reason}")
         return {
             "full disks, each resumed": str(len(rooms)),
             "faults": str(found + faults(rig.out, sound)),
+            "scratch left": str(len(list(rig.out.rglob(".gustfront-*")))),
         }
 
 
@@ -200,10 +194,9 @@ def main() -> None:
     parts = {part.__name__: part for part in (latency, clients, memory, kills, disk)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--model", default="extrapolation")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--model", default="drift")
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--cycles", type=int, default=500)
-    parser.add_argument("--small-disk", type=Path)
     options = parser.parse_args()
     for name in options.parts:
         with tempfile.TemporaryDirectory() as folder:

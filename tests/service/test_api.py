@@ -137,4 +137,4 @@ def test_one_wet_pixel_is_drawn_where_it_is(crs, corner, pixel, zoomed):
     mercator = pyproj.Proj("+proj=webmerc +ellps=WGS84 +over")
     (left, bottom), (right, top), (x, y) = (mercator(*p) for p in (box[:2], box[2:], (lon, lat)))
     expected = shape[0] * (top - y) / (top - bottom), 200 * (x - left) / (right - left)
-    assert np.argwhere(image > 1).mean(axis=0) + 0.5 == pytest.approx(expected, abs=1.5)
+    assert np.argwhere(image == 1 + 8).mean(axis=0) + 0.5 == pytest.approx(expected, abs=1.5)

@@ -1,11 +1,15 @@
+import csv
 import json
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gustfront import GustfrontError
 from gustfront.core.quantities import QUANTITIES
-from gustfront.service.config import load_config
+from gustfront.service.config import Config, load_config
+from gustfront.service.site_entries import Entry
 
 POINT = {"type": "Point", "coordinates": [4.76, 52.31]}
 FEATURE = {"type": "Feature", "geometry": POINT, "properties": {"NAME": "Ée, 1", "Threshold": 4.5}}
@@ -23,6 +27,10 @@ SITE = '[[sites]]\nname = "A"\nlat = 52\nlon = 5\n'
             "\ufeffSites\r\n\r\nSite;Owner;Lng;Latitude;Threshold\r\nÉe, 1;x;4,76;52,31;4,5\r\n",
         ),
         ("a.tsv", "name\tlat (°N)\tlon (°E)\tthreshold\nÉe, 1\t52.31°N\t4.76 E\t4.5\n\t\t\t\n"),
+        (
+            "a.csv",
+            "Station;Name;lat_deg;Long;threshold;radius\n7;Ée, 1;52°18'36\u2033N;E4 45.6;4.5;n/a",
+        ),
         ("a.geojson", json.dumps(FEATURE)),
         ("a.json", json.dumps({"type": "FeatureCollection", "features": [FEATURE]})),
     ],
@@ -41,7 +49,7 @@ def test_units_in_values_and_headings_are_converted(tmp_path):
     (tmp_path / "a.csv").write_text("name,lat,lon,threshold (km/h),probability [%]\nA,52,5,72,60\n")
     (site,) = load_config(None, sites=tmp_path / "a.csv").sites
     wind, rain = QUANTITIES["wind_gust"], QUANTITIES["rain_rate"]
-    assert site.rules[0].describe(wind) == "wind_gust >= 20 m/s with probability >= 0.6"
+    assert site.rules[0].describe(wind) == "wind_gust >= 20 m/s (72 km/h) with probability >= 0.6"
     with pytest.raises(GustfrontError, match="'km/h' is not a unit of rain_rate"):
         site.rules[0].describe(rain)
 
@@ -64,6 +72,17 @@ def test_paths_are_from_the_config_and_options_override_it(tmp_path):
     [
         ("leed = '1h'", "did you mean 'lead'"),
         ("lead = 60", "lead = 60: it is not a duration"),
+        ("lead = 2h", 'text goes in "quotes"'),
+        ("lead = \u201c2h\u201d", "use straight quotes"),
+        ('sites = "C:\\data\\sites.csv"', "put a Windows path in 'single quotes'"),
+        ('sources = ["C:\\radar\\new"]', "put a Windows path in 'single quotes'"),
+        ("[[sources]]\npath = 'a'\ntimezone = 1", "timezone = 1: write it as text"),
+        (SITE + "threshold = 4,5", "write a decimal point"),
+        (SITE + "threshold = '2;4'", "not one number"),
+        (SITE + "threshold = 0", "always met"),
+        (SITE + f"threshold = {list(range(1, 102))}", "limit of 100"),
+        (SITE + "threshold = 4\nradius = '1,500 m'", "decimals or thousands"),
+        (SITE.replace("52", "'52 E'") + "threshold = 4", "its side is not N or S"),
         ("max_size = 5", "write it like 500MB"),
         ("quantity = 'snow'", "unknown quantity"),
         ("webhook = 'file:///secret'", "the webhook is not an http:// or https:// address$"),
@@ -73,8 +92,8 @@ def test_paths_are_from_the_config_and_options_override_it(tmp_path):
         ("[[sources]]\npath = 'a'\nfirst_time = '2024-01-01'", "cannot be timed by their order"),
         (SITE, r"site 1 \('A'\): it has no threshold"),
         (SITE + "treshold = 4", "did you mean 'threshold'"),
-        (SITE + "threshold = 'heavy'", "not a number"),
-        (SITE + "threshold = nan", "not a number"),
+        (SITE + "threshold = 'heavy'", "not one number"),
+        (SITE + "threshold = nan", "not one number"),
         (SITE + "threshold = 4\nprobability = 60", "less than or equal to 1"),
         (SITE + "total = 4\nprobability = 0.5", "a probability goes with a threshold"),
         (SITE + "threshold = 4\nradius = 5", "needs a unit"),
@@ -100,3 +119,109 @@ def test_a_mistake_is_named(tmp_path, text, cause):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(GustfrontError, match=cause):
         load_config(tmp_path / "a.toml")
+
+
+def read_csv(folder, text):
+    (folder / "a.csv").write_text(text, encoding="utf-8")
+    return load_config(None, sites=folder / "a.csv").sites
+
+
+def test_a_unit_may_end_a_heading_and_a_side_may_stand_in_one(tmp_path):
+    (site,) = read_csv(tmp_path, "name,lat (°S),lon (°W),radius_km,total_in\nA,33,70,10,2")
+    ring = np.array(site.geometry["coordinates"][0][0])
+    assert ring[:-1].mean(axis=0) == pytest.approx([-70, -33], abs=1e-3)
+    assert np.ptp(ring[:, 1]) == pytest.approx(20 / 111, rel=0.01)
+    assert site.rules[0].level_of(QUANTITIES["rain_rate"]) == 50.8
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,lat,lon,threshold,probabilty\nA,52,5,4,0.2", "call it 'probability'"),
+        ("name,lat,lon,total,rain threshold\nA,52,5,4,2", "call it 'threshold'"),
+        ("name,lat,lon,threshold,threshold\nA,52,5,4,8", "two columns give the threshold"),
+        ("name,lat,lon,threshold\n" + "A,52,5,4\n" * 10_001, "limit of 10,000"),
+        ("name,lat,lon,threshold\n" + "A,52,5,4\n" * 2_000_000, "limit of 16 MB"),
+    ],
+    ids=range(5),
+)
+def test_a_mistake_in_a_table_is_named(tmp_path, text, cause):
+    with pytest.raises(GustfrontError, match=cause):
+        read_csv(tmp_path, text)
+
+
+def spelled(seconds, sides, style):
+    side, (minutes, second) = sides[seconds < 0], divmod(abs(seconds), 60)
+    return {
+        "point": f"{seconds / 3600:.7f}",
+        "comma": f"{seconds / 3600:.7f}".replace(".", ",").replace("-", "\u2212"),
+        "side": f"{abs(seconds) / 3600:.7f}° {side}",
+        "seconds": f"{minutes // 60}°{minutes % 60}'{second}\"{side}",
+        "minutes": f"{'-' * (seconds < 0)}{minutes // 60} {minutes % 60 + second / 60:.5f}",
+    }[style]
+
+
+NAMES = st.text(
+    st.characters(categories=("L", "N", "P", "S"), exclude_characters="\ufffd"), min_size=1
+)
+PLACES = st.tuples(st.integers(-324_000, 324_000), st.integers(-648_000, 648_000))
+
+
+@given(
+    st.dictionaries(NAMES, PLACES, min_size=1, max_size=3),
+    st.permutations(["Name", "Latitude", "LON", "threshold (mm/h)", "notes"]),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["point", "comma", "side", "seconds", "minutes"]),
+)
+def test_any_table_of_sites_reads_back(tmp_path_factory, places, headings, separator, style):
+    path = tmp_path_factory.mktemp("sites") / "a.csv"
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        table = csv.DictWriter(file, headings, "x", delimiter=separator)
+        table.writeheader()
+        for name, (lat, lon) in places.items():
+            place = {"Latitude": spelled(lat, "NS", style), "LON": spelled(lon, "EW", style)}
+            table.writerow({"Name": name, "threshold (mm/h)": 4} | place)
+    sites = load_config(None, sites=path).sites
+    assert [site.name for site in sites] == list(places)
+    found = np.array([site.geometry["coordinates"][::-1] for site in sites])
+    assert found == pytest.approx(np.array(list(places.values())) / 3600, abs=1e-6)
+
+
+WORDS = st.sampled_from(["4", "2h", "10km", "50%", "Point", "Polygon", "", "~x", "a\0", "1e99"])
+JUNK = st.recursive(
+    WORDS | st.text(max_size=5) | st.integers() | st.floats(-200, 200) | st.booleans(),
+    lambda inner: (
+        st.lists(inner, max_size=4)
+        | st.dictionaries(st.sampled_from(["type", "coordinates", "path", "wait", "unit"]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+@pytest.mark.parametrize("key", [*Config.model_fields, "warn", *Entry.model_fields])
+@settings(max_examples=12)
+@given(value=JUNK)
+def test_any_value_is_taken_or_refused_in_one_line(tmp_path_factory, key, value):
+    site = {"name": "A", "lat": 52, "lon": 5, "threshold": 4}
+    keys = {"sites": [site | {key: value}]} if key in Entry.model_fields else {key: value}
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "junk.toml").write_text("".join(f"{k} = {toml(v)}\n" for k, v in keys.items()))
+    feature = (
+        FEATURE | {"geometry": value}
+        if key == "area"
+        else FEATURE | {"properties": site | {key: value}}
+    )
+    (folder / "junk.json").write_text(json.dumps(feature))
+    for name in ("junk.toml", "junk.json"):
+        try:
+            sites = load_config(None, sites=folder / name).sites
+        except GustfrontError as error:
+            assert len(str(error).splitlines()) == 1
+        else:
+            assert all(np.isfinite(rule.level) for each in sites for rule in each.rules)

@@ -16,7 +16,8 @@ from gustfront.service import cycle, sources
 from gustfront.service.clocks import Replay
 from gustfront.service.config import load_config
 from gustfront.verification.contingency import count_events, mean_csi
-from tests import stations
+from tests import dust_files, stations
+from tests.dust_files import era5, write_fy4b, write_land_cover
 from tests.service.live import RAIN, Live, at_pixel, even, site_file
 from tests.weather import START, STEP, lonlat_dataset
 
@@ -185,6 +186,82 @@ def test_a_station_table_is_followed_as_it_grows(tmp_path, with_radar):
     assert live.get("/health")["problems"] == []
     observed = live.get("/api/point", lat=52.7, lon=5.4)["observed"]["values"]
     assert observed == pytest.approx(table["speed"][::5].values / 3.6, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (b"2024-06-01 12:10:00,Aa,52.7,5.4,#ERR", "'#ERR' under"),
+        (b"2024-06-01 12:10:00,Aa,52024-06-01 12:10:00,Bb,52.75,5.5,3", "Expected 6 fields"),
+        (b"2024-06-01 12:10:00,Aa,52.7,5.4,3,3", "more fields than the header"),
+        (b'2024-06-01 12:10:00,"Aa', "EOF inside string"),
+        (b"\xff\xfe12:1,Aa,52.7,5.4,3", "is not UTF-8"),
+        (b"2024-06-01 12:10:00,,52.7,5.4,3", "names no station"),
+        (b"2024-06-01 12:10:00,Aa,52.7,5.4,1.5", "conflicting duplicates"),
+        (b"2024-06-01 12:10:00,Zz,,,3", "no position for station Zz"),
+    ],
+)
+def test_a_bad_row_is_named_and_costs_no_other(tmp_path, row, cause):
+    clean = stations.save(stations.readings(4, "2024-06-01T12:00", "5min"), tmp_path / "clean.csv")
+    lines = clean.read_bytes().splitlines(keepends=True)
+    (log := tmp_path / "wind.csv").write_bytes(b"".join([*lines[:11], row + b"\n", *lines[11:]]))
+    with pytest.raises(GustfrontError, match=cause):
+        gustfront.open(log)
+    live = Live(tmp_path, inputs=[log], model=None, lead="5min", keep="1min")
+    live.clock.time += 3 * STEP
+    live.settle()
+    expected = gustfront.forecast(gustfront.open(clean), lead="5min")
+    xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
+    assert cause in live.get("/health")["problems"][0]
+
+
+def test_dust_is_served_with_its_weather_and_falls_back_without(tmp_path):
+    for name in ("aod", "weather"):
+        (tmp_path / name).mkdir()
+    write_land_cover(tmp_path / "weather/cover.tif", np.full((11, 19), 16, np.uint8))
+    for index in range(3):
+        write_fy4b(tmp_path / "aod", dust_files.START + index * 3 * STEP)
+    sources = "".join(f'[[sources]]\npath = "{name}"\nwait = 0\n' for name in ("aod", "weather"))
+    (tmp_path / "a.toml").write_text(sources)
+    sites = site_file(tmp_path, {"name": "A", "threshold": 1.5, "lat": 39, "lon": 83})
+    options = {"model": "wind-advection", "lead": "30min"}
+    live = Live(tmp_path, inputs=[], config=tmp_path / "a.toml", sites=sites, **options)
+    live.clock.time = dust_files.START + 6 * STEP
+    live.settle()
+    latest = live.get("/api/forecasts/latest")
+    assert (latest["quantity"], latest["model"]) == ("aod", "persistence")
+    assert "needs u100 and v100" in latest["fallback"]
+    era5().to_netcdf(tmp_path / "weather/era5.nc")
+    live.settle()
+    observations = gustfront.open([tmp_path / "aod", tmp_path / "weather"])
+    expected = gustfront.forecast(observations, **options)
+    xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
+    assert live.get("/api/warnings")["sites"][0]["status"] == "warning"
+    assert live.get("/health")["problems"] == []
+
+
+def test_under_clouds_the_yardstick_is_the_model_persistence(tmp_path):
+    rng = np.random.default_rng(0)
+    aod = np.where(rng.random((8, 8, 8)) < 0.4, np.nan, rng.uniform(0, 3, (8, 8, 8)))
+    live = Live(tmp_path, model="persistence", lead="10min")
+    lonlat_dataset(np.float32(aod), name="aod", units="1").to_netcdf(live.radar / "aod.nc")
+    live.clock.time += 7 * STEP
+    live.settle()
+    rows = live.get("/api/skill")
+    assert len(rows) == 2
+    assert all(row["csi"] == row["persistence_csi"] > 0 for row in rows)
+
+
+def test_the_default_for_rain_gives_each_rule_its_probability(tmp_path):
+    site = {"name": "A", "threshold": 0.7, "probability": 0.01, **at_pixel(16, 20)}
+    live = Live(tmp_path, model=None, lead="10min", keep="1min", sites=site_file(tmp_path, site))
+    live.feed(0, 1, 2, 3)
+    served = xr.load_dataset(live.out / "latest.nc")
+    levels = (0.5, 0.7, 1, 2, 4, 8)
+    expected = gustfront.forecast(gustfront.open(live.radar), lead="10min", thresholds=levels)
+    xr.testing.assert_equal(served, expected)
+    chance = served["probability"].sel(threshold=0.7).values[:, 16, 20].max()
+    assert live.get("/api/warnings")["sites"][0]["probability"] == pytest.approx(chance, abs=1e-4)
 
 
 def test_a_stale_forecast_is_never_current_and_its_warnings_are_unknown(tmp_path):

@@ -7,9 +7,11 @@ import socket
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgba_array
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from gustfront.service.pictures import field_scale
 from gustfront.service.running import running
 from tests.service.live import Chancy, Live, at_pixel, even, site_file
 from tests.weather import STEP
@@ -65,17 +67,21 @@ def page(browser, live):
     assert troubles == []
 
 
-def darkest_patch(page):
+def brightest_patch(page):
     """The middle of the cell on the screen, and its width."""
     box = page.locator("#map").bounding_box()
     rgb = np.array(Image.open(io.BytesIO(page.screenshot(clip=box))).convert("RGB"), int)
     rgb[-80:] = 0  # the legend
-    rows, columns = np.nonzero((abs(rgb - (96, 72, 140)) < 8).all(axis=2))
+    rows, columns = np.nonzero(
+        (abs(rgb - to_rgba_array(field_scale("rain_rate").colours[7])[0, :3] * 245) < 12).all(
+            axis=2
+        )
+    )
     return box["x"] + np.median(columns), box["y"] + np.median(rows), np.ptp(columns)
 
 
 def test_a_known_cell_is_shown_at_its_true_position(page):
-    x, y, width = darkest_patch(page)
+    x, y, width = brightest_patch(page)
     # The site's marker is placed by Leaflet from its lon/lat, and owes nothing to the picture.
     marker = page.locator(".leaflet-overlay-pane path").first.bounding_box()
     pixel = width / 3
@@ -85,6 +91,7 @@ def test_a_known_cell_is_shown_at_its_true_position(page):
     assert marker["y"] + marker["height"] / 2 - y == pytest.approx(south * across, abs=2)
     page.mouse.click(x, y)
     expect(page.locator("#place-name")).to_contain_text("52.84°N 5.60°E: peak 40 mm/h")
+    expect(page.locator(".town", has_text="Lelystad")).to_have_count(1)
     assert page.locator("#chart rect.past").count() == 3
     assert page.locator("#chart rect.future").count() == 2
 
@@ -106,7 +113,7 @@ def test_it_works_by_keyboard_at_phone_width_and_follows_the_service(page, live)
 
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("#place-name")).to_contain_text("none forecast")
+    expect(page.locator("#place-name")).to_contain_text("°E: none forecast")
     page.locator("#slider").press("ArrowRight")
     expect(page.locator("#badge")).to_have_text("Forecast +5 min 2024-06-01 12:15 UTC")
     page.locator("#layer").press("ArrowDown")

@@ -83,6 +83,9 @@ def test_a_probability_decides_where_there_is_one_and_the_field_where_not(tmp_pa
     table = gustfront.warn(nowcast(), sites)
     assert list(table.status) == ["clear", "clear"]
     assert "its field decides" in table.note[0]
+    sites = site_file(tmp_path, site | odds[0] | {"threshold": 15})
+    with pytest.raises(GustfrontError, match="forecast again with --thresholds 15,20"):
+        gustfront.warn(nowcast(chances=True), sites)
 
 
 def test_a_total_adds_what_fell_to_what_will(tmp_path):

@@ -1,24 +1,52 @@
 """Settings files in TOML, and one line for what is wrong in them."""
 
+import os
+import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gustfront.core.errors import GustfrontError, suggest
 
 MAX_SETTINGS_BYTES = 16 * 2**20
+_BACKSLASHES = "put a Windows path in 'single quotes', or use forward slashes"
+_SLIPS = (
+    (r'"[^"]*\\', _BACKSLASHES),
+    ("[\u2018\u2019\u201c\u201d\u201e]", "use straight quotes"),
+    (r"=\s*-?\d+,\d", "write a decimal point, or put a list in [brackets]"),
+    (
+        r"=\s*(?![\s\"'\[{])[^#]*[^\d\s.#]",
+        'text goes in "quotes", and so does a number with a unit',
+    ),
+)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_SETTINGS_BYTES:
             raise GustfrontError(f"{path} is past the limit of 16 MB for a settings file")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise GustfrontError(f"cannot read {path}: {error.strerror}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise GustfrontError(f"{path} is not TOML: {error}{_usual_slip(text, error)}") from None
     except (ValueError, RecursionError) as error:
         raise GustfrontError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def _usual_slip(text: str, error: Exception) -> str:
+    found = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1 if found else -1][:500]
+    return next((f"; {mend}" for slip, mend in _SLIPS if re.search(slip, line)), "")
+
+
+def beside(folder: Path, path: str) -> Path:
+    """A path that a settings file in `folder` gives."""
+    if re.search(r"[\0-\x1f]", path):  # "C:\\radar" holds a carriage return
+        raise GustfrontError(f"the path {path!r:.200} has a control character; {_BACKSLASHES}")
+    return folder / os.path.expanduser(path)  # noqa: PTH111, as Path's raises for an unknown user
 
 
 def explain(mistake: Mapping[str, Any], what: str, known: Iterable[str]) -> str:
@@ -27,5 +55,25 @@ def explain(mistake: Mapping[str, Any], what: str, known: Iterable[str]) -> str:
     if mistake["type"] == "extra_forbidden":
         return f"unknown {what} key {key!r}; {suggest(key, known)}"
     cause = mistake["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(mistake["input"], dict) else f" = {mistake['input']!r}"
+    given = "" if isinstance(mistake["input"], dict) else f" = {mistake['input']!r:.100}"
     return f"{what} {key or 'settings'}{given}: {cause[0].lower()}{cause[1:]}"
+
+
+def refusing(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`parse` as a pydantic validator."""
+
+    def validate(value: Any) -> Any:
+        try:
+            return parse(value)
+        except GustfrontError as error:
+            raise ValueError(re.sub(r"^it ('.*' |\S+ (?=is ))?", "it ", str(error))) from None
+
+    return validate
+
+
+def plain_key(key: str) -> str:
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
+
+
+def plain_keys(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {plain_key(key): value for key, value in entry.items()}

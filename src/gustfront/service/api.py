@@ -12,6 +12,7 @@ import numpy as np
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -21,6 +22,7 @@ from gustfront.core.grid import Box, Grid
 from gustfront.core.times import format_time, match_times, parse_time
 from gustfront.io.joining import where
 from gustfront.service import answers, pictures
+from gustfront.service.basemap import basemap
 from gustfront.service.cycle import Cycle
 from gustfront.service.ledger import Event
 from gustfront.service.places import pixel_at
@@ -58,6 +60,7 @@ def make_app(cycle: Cycle) -> FastAPI:
         },
     )
     app.state.cycle = cycle
+    app.add_middleware(_TextZipped, compresslevel=2)
     app.include_router(router)
     leaflet = files("xstatic.pkg.leaflet") / "data"
     own = (files("gustfront.service") / "viewer").iterdir()
@@ -66,6 +69,14 @@ def make_app(cycle: Cycle) -> FastAPI:
         if kind := _TYPES.get(Path(asset.name).suffix):
             app.add_route(path, _constant(asset.read_bytes(), kind), include_in_schema=False)
     return app
+
+
+class _TextZipped(GZipMiddleware):
+    """Outlines and scripts shrink to a quarter. Pictures and NetCDF are packed already."""
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        text = scope.get("path", "").endswith((".geojson", ".js", ".css"))
+        await (super().__call__ if text else self.app)(scope, receive, send)
 
 
 def _constant(content: bytes, kind: str) -> Any:
@@ -89,11 +100,11 @@ async def _gone(_: Request, error: FileNotFoundError) -> Response:
 
 
 def _find(cycle: Cycle, which: str) -> Stored:
-    items = cycle.outputs.forecasts.items
-    if not items:
+    items, latest = cycle.outputs.forecasts.items, cycle.latest
+    if not items or latest is None:
         raise HTTPException(503 if which == "latest" else 404, "there is no forecast yet")
     if which == "latest":
-        return items[next(reversed(items.keys()))]  # type: ignore[call-overload]
+        return latest
     times = np.array(list(items))
     return items[times[_index(times, _time(which, "forecast"), "no forecast from")]]
 
@@ -273,6 +284,6 @@ def _box(text: str, grid: Grid) -> Box:
 
 
 @router.get("/api/basemap.geojson", response_class=Response)
-def basemap(cycle: Live) -> Response:
-    """Land, lakes, coasts and borders around the grid, from GSHHG."""
-    return Response(pictures.basemap(_find(cycle, "latest").grid), media_type=_GEOJSON)
+def land_and_towns(cycle: Live) -> Response:
+    """Land, lakes, coasts and borders around the grid from GSHHG, and towns from GeoNames."""
+    return Response(basemap(_find(cycle, "latest").grid), media_type=_GEOJSON)

@@ -13,7 +13,6 @@ from gustfront.service.places import area
 from gustfront.service.sites import Geometry, Site
 
 Feature = dict[str, Any]
-MAX_RULES = 8
 _MAX_SIDE = 1000
 """Larger grids are outlined in blocks of pixels."""
 
@@ -22,8 +21,8 @@ def area_features(reached: Mapping[str, NDArray[np.bool_]], grid: Grid) -> list[
     if grid.crs is None:
         return []
     return [
-        _feature(_outline(mask, grid), kind="area", rule=rule)
-        for rule, mask in list(reached.items())[:MAX_RULES]
+        feature(_outline(mask, grid), kind="area", rule=rule)
+        for rule, mask in reached.items()
         if mask.any()
     ]
 
@@ -37,11 +36,11 @@ def site_features(sites: Sequence[Site], outlooks: Sequence[Outlook]) -> list[Fe
         if not site.in_degrees:
             properties |= dict(zip("xy", site.geometry["coordinates"], strict=True))
         geometry = site.geometry if site.in_degrees else None
-        features.append(_feature(geometry, kind="site", **properties))
+        features.append(feature(geometry, kind="site", **properties))
     return features
 
 
-def _feature(geometry: Geometry | None, **properties: Any) -> Feature:
+def feature(geometry: Geometry | None, **properties: Any) -> Feature:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 

@@ -16,8 +16,10 @@ from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
 from gustfront.core.times import parse_duration
 from gustfront.io.atomic import PathLike
 from gustfront.io.paths import Inputs
-from gustfront.io.settings import explain, read_toml
-from gustfront.service.sites import Site, plain_keys, read_sites, refusing, sites_from
+from gustfront.io.settings import beside, explain, plain_keys, read_toml, refusing
+from gustfront.service.site_entries import sites_from
+from gustfront.service.site_files import read_sites
+from gustfront.service.sites import Site
 
 
 def _duration(value: Any) -> np.timedelta64:
@@ -38,6 +40,7 @@ def _size(value: Any) -> int:
 
 Duration = Annotated[np.timedelta64, BeforeValidator(refusing(_duration))]
 Delay = Annotated[np.timedelta64, BeforeValidator(refusing(_duration_or_none))]
+_TEXT_OPTIONS = {field.name for field in fields(ReadOptions) if field.type == str | None}
 _STRICT = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
@@ -91,14 +94,19 @@ def load_config(
     folder, where = (Path(), "") if file is None else (file.parent, f"{file}: ")
     settings = {} if file is None else plain_keys(read_toml(file))
 
-    rule = settings.pop("warn", {}) if threshold is None else {"threshold": threshold}
-    settings.pop("warn", None)
+    rule = settings.pop("warn", {})
+    if not isinstance(rule, dict):
+        raise GustfrontError(f"{where}write the rule for all sites under [warn]")
+    if threshold is not None:
+        rule = {k: v for k, v in plain_keys(rule).items() if k != "total"} | {
+            "threshold": threshold
+        }
     if sites is not None and Path(sites).suffix.lower() == ".toml":
         settings["sites"] = load_config(sites, threshold=threshold).sites
     elif sites is not None:
         settings["sites"] = read_sites(Path(sites).expanduser(), rule)
     elif isinstance(settings.get("sites"), str):
-        settings["sites"] = read_sites(_beside(folder, settings["sites"]), rule)
+        settings["sites"] = read_sites(beside(folder, settings["sites"]), rule)
     elif file is not None:
         settings["sites"] = sites_from(settings.get("sites", []), rule, file)
 
@@ -110,8 +118,8 @@ def load_config(
         *(_source({"path": os.fspath(each)} | reading, Path(), "") for each in named),
         *(_source(s if isinstance(s, dict) else {"path": s}, folder, where) for s in listed),
     ]
-    if isinstance(model := settings.get("model"), str) and _beside(folder, model).is_dir():
-        settings["model"] = _beside(folder, model)
+    if isinstance(model := settings.get("model"), str) and beside(folder, model).is_dir():
+        settings["model"] = beside(folder, model)
     try:
         config = Config.model_validate(settings | given)
     except ValidationError as error:
@@ -124,10 +132,6 @@ def load_config(
     return config
 
 
-def _beside(folder: Path, path: str) -> Path:
-    return folder / Path(path).expanduser()
-
-
 def _source(entry: Mapping[str, Any], folder: Path, where: str) -> Source:
     reading = plain_keys(entry)
     own = {key: reading.pop(key) for key in ("path", "wait") if key in reading}
@@ -135,6 +139,11 @@ def _source(entry: Mapping[str, Any], folder: Path, where: str) -> Source:
     for key in reading.keys() - known:
         choices = ["path", "wait", *known]
         raise GustfrontError(f"{where}unknown source key {key!r}; {suggest(key, choices)}")
+    for key, value in reading.items():
+        if isinstance(value, bool | list) or (key in _TEXT_OPTIONS and not isinstance(value, str)):
+            raise GustfrontError(
+                f'{where}source {key} = {value!r:.60}: write it as text, in "quotes"'
+            )
     if "first_time" in reading:
         raise GustfrontError(
             f"{where}arriving files cannot be timed by their order; give --time-format to read "
@@ -144,4 +153,4 @@ def _source(entry: Mapping[str, Any], folder: Path, where: str) -> Source:
         source = Source.model_validate(own | {"reading": reading})
     except ValidationError as error:
         raise GustfrontError(where + explain(error.errors()[0], "source", ())) from None
-    return source.model_copy(update={"path": str(_beside(folder, source.path).absolute())})
+    return source.model_copy(update={"path": str(beside(folder, source.path).absolute())})

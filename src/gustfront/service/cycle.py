@@ -5,6 +5,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +13,24 @@ import xarray as xr
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
+from gustfront.core.forecasts import ForecastStream
 from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.core.times import MINUTE, Times, format_duration, format_time, infer_step
 from gustfront.core.windows import read_frame
 from gustfront.io.regrid import crop
 from gustfront.models.forecasting import CADENCE_FRAMES
-from gustfront.models.protocol import Model
 from gustfront.models.registry import load_model
-from gustfront.service import fallbacks
 from gustfront.service.clocks import Clock, Replay
 from gustfront.service.config import Config
 from gustfront.service.desk import Desk, longest_total, stream_of
+from gustfront.service.fallbacks import Chain, cause_of
 from gustfront.service.folders import Claim
 from gustfront.service.inbox import Inbox, Unreadable
 from gustfront.service.metrics import Metrics
 from gustfront.service.outlooks import Watch
 from gustfront.service.records import instant
 from gustfront.service.shelves import Outputs, Stored
-from gustfront.service.skill import Skill
+from gustfront.service.skill import Skill, persisted_frames
 from gustfront.service.sources import Follower
 
 RETRY_SECONDS = 2.0
@@ -51,7 +52,6 @@ class Cycle:
         followers = [Follower(source, folder, limit) for source in config.sources]
         self._claim = Claim(folder, followers, clock.replay)
         self.inbox = Inbox(followers, config.quantity or own, config.zr)
-        self.models: list[Model] = []
         self._told: set[str] = set()
         self.look()
         self._claim.settle(self.inbox.quantity)
@@ -106,15 +106,13 @@ class Cycle:
         for problem in (each for each in unused if each not in self._told):
             log.warning("passing over %s", problem)
         self._told = set(unused)
-        if not self.models and self.inbox.quantity is not None:
-            quantity = QUANTITIES[self.inbox.quantity]
-            self._claim.check(quantity.name)
-            self._thresholds = fallbacks.thresholds_for(self.config, quantity)
-            self.models = fallbacks.chain(self._chosen, quantity, self.config.device)
+        if self.inbox.quantity is not None:
+            self._claim.check(self.inbox.quantity)
+            _ = self._chain  # settings that do not suit the quantity stop the service here
 
     def step(self) -> bool:
         """Do what is most urgent. Gives whether there was anything to do."""
-        urgent = self._forecast_newest, self._warn, self._record_newest, self._score
+        urgent = self._forecast_newest, self._warn, self._link, self._record_newest, self._score
         if any([self._try(task) for task in urgent]):  # noqa: C419
             return True
         return self._try(self._record_earlier) or self._try(self._forecast_earlier)
@@ -131,7 +129,7 @@ class Cycle:
             return True
         except Exception as error:
             foreseen = isinstance(error, GustfrontError | OSError)
-            cause = fallbacks.cause_of(error) if foreseen else f"{name}: {type(error).__name__}"
+            cause = cause_of(error) if foreseen else f"{name}: {type(error).__name__}"
             if self.failures.get(name) != cause:
                 log.error("%s; trying again", error if foreseen else f"{name}: {error!r}")
             self.failures = self.failures | {name: cause}
@@ -153,79 +151,71 @@ class Cycle:
         if not (same and latest and latest.attributes.get("input_checksum") == self._checksum(at)):
             self._claim.settle(self.inbox.quantity)
             self.outputs.prune(at - self.config.keep, self.config.max_size)
-            self._forecast(at, newest=True)
-        self._done = {k: v for k, v in self._done.items() if k[1] >= at - self.config.lead}
+            began = time.perf_counter()
+            stored, watch = self._forecast(at)
+            self._watched, seconds = (stored.version, watch), time.perf_counter() - began
+            self.inbox.forget(self._stride)
+            self.metrics.published(stored, seconds)
+            name, why = stored.attributes["model"], stored.attributes.get("fallback")
+            since = f", since {why}" if why else ""
+            log.info("%s UTC: forecast by %s in %.1f s%s", format_time(at), name, seconds, since)
+        since = self._recent(CADENCE_FRAMES)[-1]
+        self._done = {key: value for key, value in self._done.items() if key[1] >= since}
         self._done["forecast", at] = inputs
         return True
 
     def _forecast_earlier(self) -> bool:
         for at in self._recent():
             if at not in self.outputs.forecasts.items and ("forecast", at) not in self._done:
-                self._forecast(at, newest=False)
+                self._forecast(at)
                 self._done["forecast", at] = None
                 self.outputs.prune(at - self.config.keep, self.config.max_size)
                 return True
         return False
 
-    def _recent(self) -> Times:
-        """Newest first: the times whose forecasts would still be running."""
+    def _recent(self, more: int = 0) -> Times:
+        """Newest first: the times whose forecasts would still be running, and `more` before."""
         times, latest = self.inbox.times, self.latest
         if latest is None:
             return times[:0]
-        since = latest.time - min(self.config.lead, self.config.keep)
-        return times[np.searchsorted(times, since) : np.searchsorted(times, latest.time, "right")][
-            ::-1
-        ]
+        first = np.searchsorted(times, latest.time - min(self.config.lead, self.config.keep))
+        return times[max(first - more, 0) : np.searchsorted(times, latest.time, "right")][::-1]
 
     @property
     def _frames(self) -> int:
         """Enough for the model's history, even if it takes only every few frames."""
-        return CADENCE_FRAMES + self._stride * (self.models[0].needs.history + 3)
+        needs = self._chain.first.needs
+        return CADENCE_FRAMES + self._stride * (max(needs.history, needs.cloudy_history) + 3)
 
     @property
     def _stride(self) -> int:
-        own, step = self.models[0].needs.step, infer_step(self.inbox.times[-CADENCE_FRAMES:])
+        own, step = self._chain.first.needs.step, infer_step(self.inbox.times[-CADENCE_FRAMES:])
         return max(int(own // step), 1) if own and step else 1
+
+    @cached_property
+    def _chain(self) -> Chain:
+        assert self.quantity is not None
+        return Chain(self._chosen, self.quantity, self.config)
 
     def _checksum(self, at: np.datetime64) -> str:
         """Of the frame and of all settings that a forecast from it depends on."""
-        frame = read_frame(self.inbox.observations(at, alone=True), 0)
-        config, model = self.config, self.models[0]
-        settings = model.name, model.version, config.lead, config.step, config.bbox, config.members
-        text = repr((settings, sorted(self._thresholds))).encode()
-        return f"{zlib.crc32(np.ascontiguousarray(frame).data, zlib.crc32(text)):08x}"
+        frame = np.ascontiguousarray(read_frame(self.inbox.observations(at, alone=True), 0))
+        return f"{zlib.crc32(frame.data, zlib.crc32(self._chain.settings.encode())):08x}"
 
-    def _forecast(self, at: np.datetime64, newest: bool) -> None:
-        began, reasons = time.perf_counter(), []
+    def _forecast(self, at: np.datetime64) -> tuple[Stored, Watch]:
         try:
-            observations = self.inbox.observations(at, self._frames)
+            observations, lack = self.inbox.observations(at, self._frames), None
         except GustfrontError as error:  # the companions do not fit, which is no reason to stop
             observations = self.inbox.observations(at, self._frames, alone=True)
-            reasons.append(fallbacks.cause_of(error))
+            lack = cause_of(error)
         step = infer_step(observations["time"].values[-CADENCE_FRAMES:]) or np.timedelta64(0, "s")
         about = {"input_checksum": self._checksum(at), "input_step_seconds": step.astype(int)}
-        for model in self.models:
-            try:
-                stream = fallbacks.attempt(observations, model, self.config, self._thresholds)
-                told = [*reasons, *filter(None, [stream.attributes.get("fallback")])]
-                attributes = {**stream.attributes, **about}
-                if told and (model is not self.models[0] or "fallback" in attributes):
-                    attributes["fallback"] = "; ".join(dict.fromkeys(told))
-                watch = self.desk.watch(replace(stream, attributes=attributes))
-                stored = self.outputs.publish(watch.stream)
-                break
-            except fallbacks.ModelFailed as error:
-                reasons.append(str(error))
-        else:
-            raise GustfrontError(reasons[-1])
-        if newest:
-            seconds = time.perf_counter() - began
-            self._watched = stored.version, watch
-            self.inbox.forget(self._stride)
-            self.metrics.published(stored, seconds)
-            why = f", since {attributes['fallback']}" if "fallback" in attributes else ""
-            name = attributes["model"]
-            log.info("%s UTC: forecast by %s in %.1f s%s", format_time(at), name, seconds, why)
+
+        def publish(stream: ForecastStream) -> tuple[Stored, Watch]:
+            watch = self.desk.watch(replace(stream, attributes={**stream.attributes, **about}))
+            return self.outputs.publish(watch.stream), watch
+
+        return self._chain.run(observations, publish, lack)
 
     def _warn(self) -> bool:
         latest, why_not = self.latest, self.not_current()
@@ -233,7 +223,6 @@ class Cycle:
             return False
         if self.clock.replay and self.clock.now() < latest.time:  # it is about to resume
             return False
-        self.outputs.point_at_latest()
         if why_not:
             self.desk.lose_sight(latest.quantity, why_not)
             log.warning("%s; if these files are an archive, serve them with --replay", why_not)
@@ -245,6 +234,9 @@ class Cycle:
             self.desk.conclude(self._watched[1], self.inbox.times, self._frame_for_totals)
         self._announced = latest.version, why_not
         return True
+
+    def _link(self) -> bool:
+        return self.outputs.point_at_latest()
 
     def no_warnings(self) -> str | None:
         """Why the desk's warnings are not those of a current forecast; None if they are."""
@@ -264,7 +256,7 @@ class Cycle:
         return any(map(self._record, self._recent()[:1]))
 
     def _record_earlier(self) -> bool:
-        return any(map(self._record, self._recent()))
+        return any(map(self._record, self._recent(persisted_frames(self.quantity) - 1)))
 
     def _record(self, at: np.datetime64) -> bool:
         """Keep an observed frame for the viewer and for scoring, as the models saw it."""

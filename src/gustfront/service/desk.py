@@ -1,5 +1,6 @@
 """The warning desk: from a forecast's leads to the log, the GeoJSON and the webhook."""
 
+import itertools
 import json
 import uuid
 from collections.abc import Callable, Iterable
@@ -10,10 +11,12 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field
+from gustfront.core.errors import log
 from gustfront.core.forecasts import ForecastStream
 from gustfront.core.quantities import Quantity
 from gustfront.core.times import Times
 from gustfront.io.any_forecast import read_header
+from gustfront.io.joining import where
 from gustfront.service.areas import Feature, area_features, site_features
 from gustfront.service.config import Config
 from gustfront.service.ledger import Ledger, Standing
@@ -42,6 +45,9 @@ class Desk:
     def watch(self, stream: ForecastStream) -> Watch:
         if self._places is None or not self._places.grid.matches(stream.grid):
             self._places, self._rain = Places(self.sites, stream.grid), {}
+            if off := list(itertools.compress(self.sites, ~self._places.on_grid)):
+                names = ", ".join(repr(site.name) for site in off[:3]) + ", ..." * (len(off) > 3)
+                log.warning("off the grid (%s), so always unknown: %s", where(stream.grid), names)
         return Watch(stream, self.sites, self._places)
 
     def conclude(self, watch: Watch, times: Times, past: Past) -> None:

@@ -10,13 +10,12 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field
-from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
 from gustfront.core.observations import CONVERSIONS, convert, split_companions
 from gustfront.core.quantities import QUANTITIES
 from gustfront.core.times import Times, format_time, infer_step
-from gustfront.core.weather import COMPANIONS
+from gustfront.core.weather import COMPANIONS, WEATHER
 from gustfront.io.joining import join
 from gustfront.io.tables import is_table
 from gustfront.service.sources import Arrival, Follower, blame, problems_of
@@ -96,7 +95,7 @@ class Inbox:
         }
         return [
             *(p for each in self.followers for p in problems_of(each.files.values(), at_once)),
-            *problems_of(self._stations.arrivals.values(), at_once),
+            *problems_of(self._stations.arrivals.values(), at_once=True),
             *self._strays,
             *(f"{name}: {why}; check its time zone" for name, why in dated.items()),
         ]
@@ -192,7 +191,7 @@ class Inbox:
     def _load(self, entry: _Entry, remember: bool) -> Field:
         try:
             field = kept[0] if (kept := self._decoded.get(entry.key)) else entry.frame.load()
-        except GustfrontError as error:
+        except Exception as error:
             blame(entry.arrival, error)
             raise Unreadable from error
         if remember:
@@ -219,7 +218,9 @@ def _has_given(follower: Follower, stations: Stations) -> bool:
 
 def _target(entries: Sequence[_Entry]) -> str | None:
     """What `gustfront forecast` would forecast, if it could overlook a stray file."""
-    own, _ = split_companions([entry.frame for entry in entries])
+    weather = {entry.arrival.path for entry in entries if entry.frame.quantity.name in WEATHER}
+    observed = [entry for entry in entries if entry.arrival.path not in weather]  # it may hold rain
+    own, _ = split_companions([entry.frame for entry in observed or entries])
     names = Counter(frame.quantity.name for frame in own if frame.quantity.name in QUANTITIES)
     for name, _ in names.most_common(1):
         return "rain_rate" if name == "reflectivity" else name

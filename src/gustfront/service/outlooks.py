@@ -1,5 +1,6 @@
 """What a forecast means for each site: a status, an expected start, a peak and a probability."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,6 +21,8 @@ from gustfront.service.sites import Rule, Site
 
 NEAR = 0.8
 """A warning in force holds while the forecast stays over this share of its threshold."""
+MAX_MAPPED = 16
+"""Areas are drawn for this many of the most used rules."""
 _HOUR = np.timedelta64(3600, "s")
 
 Status = Literal["warning", "clear", "unknown"]
@@ -57,11 +60,12 @@ def rules_of(sites: Sequence[Site], quantity: Quantity) -> Iterator[tuple[int, R
             yield index, rule, blank.unknown("there is no forecast yet")
 
 
-def levels_of(sites: Sequence[Site], quantity: Quantity) -> list[float]:
-    """The thresholds on the field, those with a probability first."""
-    rules = [rule for _, rule, _ in rules_of(sites, quantity) if rule.period is None]
-    rules.sort(key=lambda rule: rule.probability is None)
-    return list(dict.fromkeys(rule.level_of(quantity) for rule in rules))
+def row_of(rule: Rule, stream: ForecastStream) -> int | None:
+    """Which of the forecast's probabilities is the rule's."""
+    level = rule.level_of(stream.quantity)
+    return next(
+        (i for i, t in enumerate(stream.thresholds) if abs(t - level) <= 1e-3 * abs(t)), None
+    )
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,9 @@ class Watch:
         self.stream = replace(stream, leads=map(self._take, stream.leads))
         self.rules = list(rules_of(sites, stream.quantity))
         self._leads: list[_AtSites] = []
-        self._mapped = {o.rule: rule for _, rule, o in self.rules if rule.period is None}
+        on_field = {o.rule: rule for _, rule, o in self.rules if rule.period is None}
+        uses = Counter(o.rule for _, rule, o in self.rules if rule.period is None)
+        self._mapped = {text: on_field[text] for text, _ in uses.most_common(MAX_MAPPED)}
         self.reached: dict[str, NDArray[np.bool_]] = {}
         """For each rule on the field, the pixels that meet it at any lead."""
 
@@ -91,7 +97,7 @@ class Watch:
         ahead = self.stream.lead_times[len(self._leads)]
         for text, rule in self._mapped.items():
             if rule.within is None or ahead <= rule.within:
-                row = self.row_of(rule)
+                row = row_of(rule, self.stream)
                 if rule.probability is None or row is None or lead.probability is None:
                     met = lead.field >= np.float32(rule.level_of(self.stream.quantity))
                 else:
@@ -107,12 +113,6 @@ class Watch:
             )
         )
         return lead
-
-    def row_of(self, rule: Rule) -> int | None:
-        """Which of the forecast's probabilities is the rule's."""
-        level = rule.level_of(self.stream.quantity)
-        rows = (i for i, t in enumerate(self.stream.thresholds) if abs(t - level) <= 1e-3 * abs(t))
-        return next(rows, None)
 
     def series(self, name: str) -> arrays.Field | None:
         """`(lead, ..., site)` of "highest", "mean", "probability" or "members"."""
@@ -151,11 +151,11 @@ class Watch:
                 amounts = amounts[..., index]
                 values, known = amounts[:, 0], whole[:, 0, index]
                 chance = None if members is None else (amounts[:, 1:] >= level).mean(axis=1)
-            elif chances is not None and (row := self.row_of(rule)) is not None:
+            elif chances is not None and (row := row_of(rule, self.stream)) is not None:
                 chance = chances[:, row, index]
             outlook = _judge(blank, rule, level, self.times[:count], values, known, chance)
             if outlook.status == "unknown" and not np.isnan(mean[:count, index]).any():
-                outlook.note = "observations for the earlier part of the period are missing"
+                outlook.note = "the rain of the earlier part of the period was not observed"
             outlooks.append(outlook)
         return outlooks
 
@@ -178,7 +178,7 @@ def _judge(
     if rule.probability is not None and chance is not None:
         measure, level, known = chance, np.float32(rule.probability), known & ~np.isnan(chance)
     elif rule.probability is not None:
-        outlook.note = "the forecast has no such probability, so its field decides"
+        outlook.note = "this model gives no probabilities, so its field decides"
     if not np.isnan(values).all():
         top = int(np.nanargmax(values))
         outlook.peak, outlook.peak_time = number(values[top]), moment(times[top])

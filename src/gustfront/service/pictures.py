@@ -1,7 +1,6 @@
-"""Map images in Web Mercator, and the coasts and borders that go under and over them."""
+"""Map images in Web Mercator."""
 
 import io
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,15 +15,16 @@ from PIL import Image
 from gustfront.core.arrays import Field
 from gustfront.core.grid import Box, Grid
 from gustfront.core.quantities import QUANTITIES
-from gustfront.display.canvas import classes_of, colours
-from gustfront.display.coastlines import box_around, lines_in, shores_in, smallest_on
+from gustfront.display.canvas import classes_of
+from gustfront.display.coastlines import box_around
 from gustfront.service.shelves import Stored
 
 MAX_SIDE = 2048
 MAX_LATITUDE = 85.05
 _MESH = 8
 """Only every few pixels are projected. In between, the error is far under a pixel."""
-_UNKNOWN = (110, 110, 110, 70)
+_HATCH, _BETWEEN = (150, 156, 165, 60), (150, 156, 165, 14)
+"""What is unknown is hatched, since on a dark map any plain grey would pass for land."""
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,20 @@ class Scale:
     colours: tuple[str, ...]
 
 
-def _scale(levels: Sequence[float], shades: Any) -> Scale:
-    return Scale(tuple(levels), tuple(mpl.colors.to_hex(shade) for shade in shades))
+def _scale(levels: Sequence[float], colormap: str) -> Scale:
+    """The map is dark, so more is brighter, and the land shows through the faintest."""
+    ramp = mpl.colormaps[colormap].reversed()
+    shades = ramp(np.linspace(0.25, 1, len(levels)))
+    shades[:, 3] = np.interp(np.arange(len(levels)), (0, 1, 3), (0.6, 0.85, 0.95))
+    return Scale(tuple(levels), tuple(mpl.colors.to_hex(shade, True) for shade in shades))
 
 
 @lru_cache
 def field_scale(name: str) -> Scale:
-    quantity = QUANTITIES[name]
-    return _scale(quantity.levels, colours(quantity)(np.arange(len(quantity.levels)) + 2))
+    return _scale(QUANTITIES[name].levels, QUANTITIES[name].colormap)
 
 
-CHANCE_SCALE = _scale((0.1, 0.3, 0.5, 0.7, 0.9), mpl.colormaps["Blues"](np.linspace(0.25, 1, 5)))
+CHANCE_SCALE = _scale((0.1, 0.3, 0.5, 0.7, 0.9), "PuBu")
 
 
 def extent(grid: Grid) -> Box:
@@ -108,30 +111,11 @@ def picture(stored: Stored, index: int, row: int | None, box: Box, shape: tuple[
     else:
         scale, values = CHANCE_SCALE, stored.read("probability", row, index, rows, columns)
     classes = cv2.remap(classes_of(values, scale.levels, k), places, None, cv2.INTER_NEAREST)
+    down, along = (np.arange(side, dtype=np.uint8) for side in shape)
+    classes[(classes == 0) & ((down[:, None] + along) % 8 > 0)] = len(scale.levels) + 2
     image = Image.fromarray(classes)
-    shades = (bytes.fromhex(f"{colour[1:]}ff") for colour in scale.colours)
-    image.putpalette(b"".join([bytes(_UNKNOWN), bytes(4), *shades]), "RGBA")
+    shades = (bytes.fromhex(colour[1:]) for colour in scale.colours)
+    image.putpalette(b"".join([bytes(_HATCH), bytes(4), *shades, bytes(_BETWEEN)]), "RGBA")
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=2)
     return file.getvalue()
-
-
-@lru_cache(maxsize=1)
-def basemap(grid: Grid) -> str:
-    """GeoJSON of land, lakes, coasts and borders, well beyond the grid on each side."""
-    features = []
-    if grid.crs is not None:
-        west, south, east, north = extent(grid)
-        margin = min(max(east - west, north - south, 3.0), 25.0)
-        low, high = max(south - margin, -MAX_LATITUDE), min(north + margin, MAX_LATITUDE)
-        box, smallest = (west - 2 * margin, low, east + 2 * margin, high), smallest_on(grid) / 2
-        land, lakes = shores_in(box, smallest)
-        layers = {"land": land, "lakes": lakes}
-        layers |= {kind: lines_in(kind, box, smallest) for kind in ("states", "countries", "coast")}
-        for kind, lines in layers.items():
-            points = [line.round(3).tolist() for line in lines]
-            geometry = {"type": "MultiLineString", "coordinates": points}
-            if kind in ("land", "lakes"):
-                geometry = {"type": "MultiPolygon", "coordinates": [[ring] for ring in points]}
-            features.append({"type": "Feature", "properties": {"kind": kind}, "geometry": geometry})
-    return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))

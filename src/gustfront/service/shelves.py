@@ -122,7 +122,7 @@ class Shelf:
 
 class Outputs:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._linked = folder, ""
         for each in (folder, *(folder / name for name in ("forecasts", "observed", "state"))):
             for scratch in each.glob(".gustfront-*"):  # what a kill left half done
                 if scratch.is_dir() and all(map(_is_ours, scratch.iterdir())):
@@ -139,15 +139,18 @@ class Outputs:
         described = path, time, times, stream.quantity, stream.grid, stream.thresholds, attributes
         return self.forecasts.add(Stored(*described, arrays=arrays), latest)
 
-    def point_at_latest(self) -> None:
+    def point_at_latest(self) -> bool:
         """A second name for the newest forecast, for programs that read files."""
         link, latest = self.folder / "latest.nc", self.forecasts.latest
-        if latest is not None and not (link.exists() and link.samefile(latest.path)):
-            with atomic_output(link) as scratch:
-                try:
-                    scratch.hardlink_to(latest.path)
-                except OSError:  # not every file system has links
-                    shutil.copyfile(latest.path, scratch)
+        if latest is None or latest.version == self._linked:
+            return False
+        with atomic_output(link) as scratch:
+            try:
+                scratch.hardlink_to(latest.path)
+            except OSError:  # not every file system has links
+                shutil.copyfile(latest.path, scratch)
+        self._linked = latest.version
+        return True
 
     def record(self, frame: xr.Dataset, in_memory_from: np.datetime64, count: int) -> None:
         """Keep one decoded frame. About `count` of them are from `in_memory_from` on."""

@@ -1,6 +1,7 @@
 """Running skill: earlier forecasts against what then happened, beside persistence."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from gustfront.core import arrays
+from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, match_times
+from gustfront.core.windows import history_indices
+from gustfront.models.dust_baselines import CLOUDY_HISTORY, latest_valid
 from gustfront.service.records import State, load_state, moment, number, save_state
 from gustfront.service.shelves import Outputs, Stored
 from gustfront.verification.contingency import count_events, mean_csi
@@ -61,16 +65,20 @@ class Skill:
         times, cases = np.array(list(observed)), {}
         since = moment(times[-1] - WINDOW)
         for forecast in outputs.forecasts.items.values():
-            count = len(forecast.times)
+            start, count = moment(forecast.time), len(forecast.times)
+            if forecast.time not in observed or start <= since:
+                continue
             picks = np.unique(np.ceil(count * np.arange(1, _LEADS + 1) / _LEADS).astype(int) - 1)
-            found = match_times(times, forecast.times[picks], None)
-            before, start = observed.get(forecast.time), moment(forecast.time)
-            for index, truth in zip(picks, (observed[times[i]] for i in found), strict=True):
+            for index, found in zip(
+                picks, match_times(times, forecast.times[picks], None), strict=True
+            ):
                 key = start, float((forecast.times[index] - forecast.time) / MINUTE)
-                scorable = before is not None and index in picks[found >= 0] and start > since
-                known = key in self._cases and self._cases[key].truth == truth.version
-                if scorable and not known and _alike(forecast, before, truth):  # type: ignore[arg-type]
-                    cases[key] = _case(forecast, int(index), key[1], before, truth)  # type: ignore[arg-type]
+                truth = observed[times[found]]
+                if found < 0 or (key in self._cases and self._cases[key].truth == truth.version):
+                    continue
+                past = _persisted(forecast, observed)
+                if all(frame.grid.matches(forecast.grid) for frame in (truth, *past)):
+                    cases[key] = _case(forecast, int(index), key[1], past, truth)
         if cases:
             kept = {key: case for key, case in (self._cases | cases).items() if case.start > since}
             save_state(_Cases(cases=list(kept.values())), self._path)
@@ -101,13 +109,23 @@ class Skill:
         return rows
 
 
-def _alike(forecast: Stored, *frames: Stored) -> bool:
-    return all(frame.grid.matches(forecast.grid) for frame in frames)
+def persisted_frames(quantity: Quantity | None) -> int:
+    """Under clouds, persistence looks further back."""
+    return CLOUDY_HISTORY if quantity and quantity.name == "aod" else 1
 
 
-def _case(forecast: Stored, index: int, lead: float, before: Stored, truth: Stored) -> _Case:
+def _persisted(forecast: Stored, observed: Mapping[np.datetime64, Stored]) -> list[Stored]:
+    """Newest first, the frames that the model `persistence` would have drawn on."""
+    count = persisted_frames(forecast.quantity)
+    step = np.timedelta64(int(forecast.attributes["input_step_seconds"]), "s")
+    times = np.array([time for time in observed if time <= forecast.time])
+    picked = history_indices(times, len(times) - 1, step, count) if step else [-1]
+    return [observed[times[index]] for index in picked[::-1]]
+
+
+def _case(forecast: Stored, index: int, lead: float, past: list[Stored], truth: Stored) -> _Case:
     happened: arrays.Field = truth.plane(0)
-    said = forecast.plane(index), before.plane(0)
+    said = forecast.plane(index), latest_valid(frame.plane(0) for frame in past).field
     errors = [np.abs(field - happened) for field in said]
     both = ~np.isnan(errors[0] + errors[1])
     return _Case(

@@ -16,7 +16,7 @@ from gustfront.core.frames import Frame, ReadOptions
 from gustfront.io.opening import for_grids, scan_inputs
 from gustfront.io.paths import find_files
 from gustfront.io.stations.reading import Table, load_table
-from gustfront.io.tables import is_table
+from gustfront.io.tables import is_table, passing_over_bad_rows
 from gustfront.service.config import Source
 
 SETTLE_SECONDS = 2.0
@@ -37,6 +37,9 @@ class Arrival:
     frames: list[Frame] = field(default_factory=list)
     table: Table | None = None
     problem: str | None = None
+    """Why it is set aside."""
+    bad_rows: list[str] = field(default_factory=list)
+    """What is wrong in a table whose other rows are used."""
 
 
 class Follower:
@@ -87,7 +90,8 @@ class Follower:
         """`tables` are those that share this source's options."""
         try:
             if is_table(arrival.path):
-                arrival.table = load_table(arrival.path, self.options)
+                with passing_over_bad_rows() as arrival.bad_rows:
+                    arrival.table = load_table(arrival.path, self.options)
                 self.tables.append(arrival)
             else:
                 options = for_grids(self.options, tables)
@@ -95,7 +99,7 @@ class Follower:
         except NotObservations as error:
             if arrival.path == self.root:
                 blame(arrival, error)
-        except (GustfrontError, OSError, MemoryError) as error:
+        except Exception as error:  # no file may stop the service
             blame(arrival, error)
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
@@ -119,13 +123,18 @@ class Follower:
 
 def problems_of(arrivals: Iterable[Arrival], at_once: bool) -> list[str]:
     settled = time.monotonic() - (0 if at_once else SETTLE_SECONDS)
-    return [each.problem for each in arrivals if each.problem and each.seen <= settled]
+    return [
+        problem.replace(f"{each.path.parent}{os.sep}", "")  # that is not for the API's clients
+        for each in arrivals
+        for problem in ([each.problem] if each.problem and each.seen <= settled else each.bad_rows)
+    ]
 
 
 def blame(arrival: Arrival, error: Exception) -> None:
-    """Set the file aside until it changes. Its folder is not for the API's clients to know."""
+    """Set the file aside until it changes."""
+    foreseen = isinstance(error, GustfrontError)
     arrival.frames = []
-    arrival.problem = str(error).replace(f"{arrival.path.parent}{os.sep}", "")
+    arrival.problem = str(error) if foreseen else f"{arrival.path}: cannot be read ({error!r:.200})"
 
 
 def _signature(path: Path) -> Signature:

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 
-from gustfront.core.errors import GustfrontError
 from gustfront.core.frames import Frame
 from gustfront.io.stations.gridding import station_frames
 from gustfront.io.stations.reading import Table, read_stations
+from gustfront.io.tables import passing_over_bad_rows
 from gustfront.service.sources import Arrival, Follower, blame
 
 
@@ -49,9 +49,10 @@ class Stations:
             )
             arrivals[index] = whole = Arrival(own[0].path, (max(written), max(changed), sum(sizes)))
             try:
-                stations = read_stations(self.sharing(follower), follower.options)
+                with passing_over_bad_rows() as whole.bad_rows:
+                    stations = read_stations(self.sharing(follower), follower.options)
                 frames = station_frames(stations, str(whole.path), follower.options, self._radar)
                 whole.frames = frames[-follower.limit :] if follower.limit else frames
-            except (GustfrontError, MemoryError) as error:
+            except Exception as error:
                 blame(whole, error)
         self.arrivals = arrivals

@@ -16,9 +16,9 @@ from gustfront.core.times import Times, format_time
 from gustfront.core.windows import read_frame
 from gustfront.io.atomic import PathLike, exclusive, refuse_to_overwrite
 from gustfront.service.config import Config, load_config
-from gustfront.service.desk import Desk, Past, observed_rain, stream_of
+from gustfront.service.desk import Desk, Past, longest_total, observed_rain, stream_of
 from gustfront.service.exports import into_tiffs, series_csv, tiff_names
-from gustfront.service.outlooks import Outlook, Watch
+from gustfront.service.outlooks import Outlook, Watch, row_of, rules_of
 from gustfront.service.places import Places
 from gustfront.service.records import instant, save_text
 
@@ -54,6 +54,9 @@ def warn(
     stream = stream_of(
         forecast if isinstance(forecast, xr.Dataset) else Path(forecast).expanduser()
     )
+    _check_probabilities(config, stream)
+    if observed is None and longest_total(rule for site in config.sites for rule in site.rules):
+        log.warning("totals count the rain so far too; give its files with --observed")
     times, past = _past(observed, stream)
     if out is None:
         watch = Watch(stream, config.sites, Places(config.sites, stream.grid))
@@ -68,6 +71,18 @@ def warn(
     if (end := stream.reference_time + stream.lead_times[-1]) < np.datetime64("now"):
         log.warning("this forecast is not current: it ended at %s UTC", format_time(end))
     return pd.DataFrame([row.model_dump() for row in rows])
+
+
+def _check_probabilities(config: Config, stream: ForecastStream) -> None:
+    """A smooth field would call clear what its own probability would warn of."""
+    for _, rule, blank in rules_of(config.sites, stream.quantity):
+        if rule.probability and stream.thresholds and row_of(rule, stream) is None:
+            level = rule.level_of(stream.quantity)
+            held = ",".join(f"{each:g}" for each in sorted([*stream.thresholds, level]))
+            raise GustfrontError(
+                f"site {blank.site!r} needs the probability of {level:g} {blank.unit}, which the "
+                f"forecast lacks; forecast again with --thresholds {held}"
+            )
 
 
 def _past(observed: xr.Dataset | None, stream: ForecastStream) -> tuple[Times, Past]:

@@ -1,15 +1,16 @@
 // The map: land under the weather, coasts over it, and warnings on top.
 
-import { element, get } from "./page.js";
+import { element, get, inWords } from "./page.js";
+import { Towns } from "./towns.js";
 
 const BASE_STYLES = {
-  land: { pane: "land", stroke: false, fillColor: "#f8f6f0", fillOpacity: 1, fillRule: "nonzero" },
-  lakes: { pane: "land", stroke: false, fillColor: "#dbe8f1", fillOpacity: 1 },
-  states: { pane: "lines", color: "#5d6771", weight: 0.5 },
-  countries: { pane: "lines", color: "#49535d", weight: 0.9, dashArray: "4 2" },
-  coast: { pane: "lines", color: "#27323d", weight: 0.9 },
+  land: { pane: "land", stroke: false, fillColor: "#202a37", fillOpacity: 1, fillRule: "nonzero" },
+  lakes: { pane: "land", stroke: false, fillColor: "#0a111b", fillOpacity: 1 },
+  states: { pane: "lines", color: "#fff", opacity: 0.25, weight: 0.6 },
+  countries: { pane: "lines", color: "#fff", opacity: 0.45, weight: 0.9, dashArray: "4 2" },
+  coast: { pane: "lines", color: "#fff", opacity: 0.6, weight: 0.8 },
 };
-const STATUS_COLOURS = { warning: "#c4161c", clear: "#17723d", unknown: "#626b73" };
+const STATUS_COLOURS = { warning: "#ff5c5c", clear: "#5fe3a1", unknown: "#a9b4c0" };
 const MAX_SIDE = 2048;
 const MAX_LATITUDE = 85.05;
 const MAX_NAMED_SITES = 30;
@@ -27,13 +28,13 @@ export class WeatherMap {
     });
     L.control.zoom({ position: "topright" }).addTo(this.map);
     this.map.attributionControl.setPrefix("Leaflet");
-    for (const [name, order] of [["land", 200], ["weather", 300], ["lines", 350]]) {
+    for (const [name, order] of [["land", 200], ["weather", 300], ["lines", 350], ["towns", 380]]) {
       this.map.createPane(name).style.zIndex = order;
     }
     this.map.fitBounds([[south, west], [north, east]], { padding: [16, 16] });
     this.middle = (west + east) / 2;
     this.warnings = L.layerGroup().addTo(this.map);
-    this.pin = L.circleMarker([0, 0], { radius: 6, color: "#fff", weight: 2, fillColor: "#18232e", fillOpacity: 1, interactive: false, pane: "markerPane" });
+    this.pin = L.circleMarker([0, 0], { radius: 9, color: "#fff", weight: 2, fill: false, interactive: false, pane: "markerPane" });
     this.map.on("click", (event) => onPick(event.latlng));
     this.map.on("keydown", ({ originalEvent: key }) => {
       if (key.key === "Enter" && key.target === this.map.getContainer()) onPick(this.map.getCenter());
@@ -44,9 +45,13 @@ export class WeatherMap {
   }
 
   async drawBase() {
-    this.map.attributionControl.addAttribution("Coasts: GSHHG");
-    for (const feature of (await get("api/basemap.geojson")).features) {
+    this.map.attributionControl.addAttribution("GSHHG, GeoNames");
+    L.control.scale({ position: "bottomright", imperial: false }).addTo(this.map);
+    const { features } = await get("api/basemap.geojson");
+    this.towns = new Towns(this.map, features.filter((feature) => feature.properties.kind === "town"));
+    for (const feature of features) {
       const style = BASE_STYLES[feature.properties.kind];
+      if (!style) continue;
       const renderer = L.canvas({ pane: style.pane, padding: 0.5 });
       L.geoJSON(feature, { ...style, renderer, interactive: false }).addTo(this.map);
     }
@@ -68,7 +73,7 @@ export class WeatherMap {
   // The picture is already decoded, so that one frame replaces another without a blink.
   show(image, [west, south, east, north]) {
     if (this.picture?.getElement() === image) return;
-    const options = { pane: "weather", opacity: 0.85, alt: "" };
+    const options = { pane: "weather", alt: "" };
     this.clear();
     this.picture = L.imageOverlay(image, [[south, west], [north, east]], options).addTo(this.map);
   }
@@ -88,7 +93,7 @@ export class WeatherMap {
     const geometry = feature.geometry ?? { type: "Point", coordinates: [x, y] };
     if (Boolean(feature.geometry) !== this.placed) return null;
     return L.geoJSON(geometry, {
-      interactive: false,
+      interactive: Boolean(style.interactive),
       style,
       coordsToLatLng: (point) => this.place(point),
       pointToLayer: (_, at) => L.circleMarker(at, { radius: 6, interactive: false }),
@@ -97,33 +102,43 @@ export class WeatherMap {
 
   drawWarnings(areas, sites) {
     this.warnings.clearLayers();
-    const outline = { color: STATUS_COLOURS.warning, weight: 1.2, fillOpacity: 0.1 };
-    for (const area of areas) this.shapeOf(area, outline)?.addTo(this.warnings);
+    const outline = { color: STATUS_COLOURS.warning, weight: 1.4, fillOpacity: 0, smoothFactor: 1.5, interactive: true };
+    for (const area of areas) {
+      const words = element("span", "", `${inWords(area.properties.rule)}, at some time in the forecast`);
+      this.shapeOf(area, outline)?.bindTooltip(words, { sticky: true }).addTo(this.warnings);
+    }
     const named = new Set();
     for (const site of sites) {
       if (named.has(site.properties.site)) continue; // the gravest of its rules comes first
       named.add(site.properties.site);
       const colour = STATUS_COLOURS[site.properties.status];
       const style = site.geometry?.type === "MultiPolygon"
-        ? { color: colour, weight: 2.5, fillOpacity: 0.12 }
-        : { color: "#fff", weight: 2, fillColor: colour, fillOpacity: 1 };
+        ? { color: colour, weight: 2, fillOpacity: 0.1, smoothFactor: 0.2 }
+        : { color: "#0a111b", weight: 2, fillColor: colour, fillOpacity: 1 };
       const shape = this.shapeOf(site, style)?.addTo(this.warnings);
       if (shape && named.size <= MAX_NAMED_SITES) {
-        const label = { permanent: true, direction: "right", offset: [3, 0], className: "site-name" };
-        shape.bindTooltip(element("span", "", site.properties.site), label);
+        const box = shape.getBounds();
+        L.tooltip({ permanent: true, direction: "top", offset: [0, -2], className: "site-name" })
+          .setLatLng([box.getNorth(), box.getCenter().lng])
+          .setContent(element("span", "", site.properties.site))
+          .addTo(this.warnings);
       }
     }
+    this.towns?.draw();
   }
 
   showWarnings(shown) {
     if (shown) this.warnings.addTo(this.map);
     else this.warnings.remove();
+    this.towns?.draw();
   }
 
-  goTo(site) {
-    const centre = this.shapeOf(site, {})?.getBounds().getCenter();
-    if (centre) this.map.panTo(centre);
-    return centre;
+  centreOf(site) {
+    return this.shapeOf(site, {})?.getBounds().getCenter();
+  }
+
+  reveal(at) {
+    this.map.panInside(at, { padding: [80, 80] });
   }
 
   mark(at) {

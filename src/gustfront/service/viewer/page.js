@@ -21,3 +21,5 @@ export const clock = (time) => time.slice(11, 16);
 export const minutesBetween = (from, to) => Math.round((Date.parse(to) - Date.parse(from)) / 6e4);
 export const amount = (value, unit) => `${Number(value.toPrecision(value < 1 ? 2 : 3))} ${unit}`.trim();
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const inWords = (rule) =>
+  rule.replace(/^[a-z_]+ >=/, "≥").replace(/with probability >= ([\d.]+)/, (_, share) => `with a chance of ${percent(share)}`);

@@ -1,6 +1,6 @@
 // Everything in words: the data's age, the legend, sites, skill and problems.
 
-import { $, amount, clock, element, percent } from "./page.js";
+import { $, amount, clock, element, inWords, percent } from "./page.js";
 
 const MAX_LISTED_SITES = 200;
 
@@ -71,7 +71,8 @@ export function showSites(sites, onChoose) {
       "",
       element("b", "", outlook.site),
       element("span", `chip ${outlook.status}`, outlook.status),
-      element("span", "quiet", `${outlook.rule.replaceAll(">=", "≥")}: ${facts.filter(Boolean).join(", ")}`),
+      element("span", "rule", inWords(outlook.rule)),
+      element("span", "quiet", facts.filter(Boolean).join(" · ")),
     );
     button.dataset.key = `${outlook.site}\n${outlook.rule}`;
     button.addEventListener("click", () => onChoose(site));

@@ -11,7 +11,7 @@ const LAST_FRAME_MS = 1200;
 const MAX_PICTURES = 48;
 const GRAVITY = ["warning", "unknown", "clear"];
 
-let status, map, point, place, player;
+let status, map, point, place, placeName, player;
 let frames = [];
 let drawn = 0;
 const pictures = new Map();
@@ -46,6 +46,8 @@ async function draw() {
   $("#badge").hidden = false;
   $("#kind").textContent = image ? kind : "No picture for";
   $("#clock").textContent = when;
+  const own = new Date(frame.time);
+  $("#local").textContent = own.getTimezoneOffset() ? ` · ${own.toLocaleTimeString([], { timeStyle: "short" })} your time` : "";
   $("#slider").setAttribute("aria-valuetext", `${kind}, ${when}`);
   if (frame.lead > 0 && $("#layer").value) {
     panels.showLegend($("#layer").selectedOptions[0].text, status.probability_scale, percent);
@@ -61,20 +63,20 @@ function drawChart() {
   $("#chart").replaceChildren(...(point ? [chart(point, $("#layer").value, shownFrame().time, least)] : []));
 }
 
-async function pick(at) {
-  place = at;
+async function pick(at, name) {
+  [place, placeName] = [at, name];
   map.mark(at);
   const where = map.placed ? { lat: at.lat, lon: at.wrap().lng } : { x: at.lng, y: at.lat };
   const answer = await get("api/point", { ...where, forecast: status.forecast.id }).catch((error) => error);
   if (place !== at) return;
   point = answer instanceof Error ? null : answer;
-  $("#place-name").textContent = point ? summary(point) : `${answer.message}.`;
+  $("#place-name").textContent = point ? summary(point, name) : `${answer.message}.`;
   drawChart();
 }
 
-function summary({ lat, lon, x, y, values, times, unit }) {
+function summary({ lat, lon, x, y, values, times, unit }, site) {
   const degrees = (value, signs) => `${Math.abs(value).toFixed(2)}°${signs[Number(value < 0)]}`;
-  const name = lat === null ? `x ${x}, y ${y}` : `${degrees(lat, "NS")} ${degrees(lon, "EW")}`;
+  const name = site ?? (lat === null ? `x ${x}, y ${y}` : `${degrees(lat, "NS")} ${degrees(lon, "EW")}`);
   const known = values.filter((value) => value !== null);
   if (!known.length) return `${name}: no forecast here.`;
   const peak = Math.max(...known);
@@ -119,9 +121,13 @@ function setLayers() {
   select.value = options.some((option) => option.value === chosen) ? chosen : "";
 }
 
+const nameOf = ({ geometry, properties }) => `${properties.site}${geometry?.type === "MultiPolygon" ? ", at its centre" : ""}`;
+
 function chooseSite(site) {
-  const centre = map.goTo(site);
-  if (centre) pick(centre);
+  const centre = map.centreOf(site);
+  if (!centre) return;
+  map.reveal(centre);
+  pick(centre, nameOf(site));
 }
 
 const seen = {};
@@ -142,7 +148,7 @@ async function refresh() {
     setLayers();
     map ??= new WeatherMap(status, pick, draw);
     draw();
-    if (place) pick(place);
+    if (place) pick(place, placeName);
   }
   if (changed("warnings", status.warnings_version)) {
     const { features } = await get("api/warnings.geojson");
@@ -151,6 +157,8 @@ async function refresh() {
     const sites = ofKind("site").sort((a, b) => rank(a) - rank(b));
     map.drawWarnings(ofKind("area"), sites);
     panels.showSites(sites, chooseSite);
+    const first = sites.find((site) => site.properties.peak !== null);
+    if (first && !place) pick(map.centreOf(first), nameOf(first));
   }
   panels.showSkill(await get("api/skill"), status.forecast);
 }
