@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,18 +33,21 @@ _DUST = {
 }
 
 
-def report(scores: Scores, out: PathLike) -> Path:
+def report(
+    scores: Scores, out: PathLike, sections: Mapping[str, pd.DataFrame] | None = None
+) -> Path:
     """Write scores.csv, differences.csv, breakdowns.csv and report.html. Returns the last.
 
-    For AOD there is also a dust_*.csv for each of the dust diagnostics.
+    For AOD there is also a dust_*.csv for each of the dust diagnostics. `sections` are
+    further tables for the page, by title.
     """
     folder = Path(out).expanduser()
     files = {
-        "scores.csv": _csv(scores.table),
-        "differences.csv": _csv(scores.differences),
-        "breakdowns.csv": _csv(scores.breakdowns),
-        **{f"dust_{name}.csv": _csv(table) for name, table in scores.dust().items()},
-        "report.html": _page(scores),
+        "scores.csv": csv_text(scores.table),
+        "differences.csv": csv_text(scores.differences),
+        "breakdowns.csv": csv_text(scores.breakdowns),
+        **{f"dust_{name}.csv": csv_text(table) for name, table in scores.dust().items()},
+        "report.html": _page(scores, sections or {}),
     }
     for name, text in files.items():
         with atomic_output(folder / name) as scratch:
@@ -51,7 +55,7 @@ def report(scores: Scores, out: PathLike) -> Path:
     return folder / "report.html"
 
 
-def _csv(table: pd.DataFrame) -> str:
+def csv_text(table: pd.DataFrame) -> str:
     """Names come from users, and a spreadsheet runs a cell that starts like a formula."""
     names = table.columns.intersection(["model", "other", "group"])
     quoted = {
@@ -87,7 +91,7 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _page(scores: Scores) -> str:
+def _page(scores: Scores, sections: Mapping[str, pd.DataFrame]) -> str:
     loader = jinja2.PackageLoader("gustfront.display", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html.j2")
     dust = scores.dust()
@@ -104,6 +108,7 @@ def _page(scores: Scores) -> str:
         examples = [(e.event, _picture(example_maps(scores, e))) for e in scores.examples]
     return template.render(
         scores=scores,
+        sections=sections,
         pictures=pictures,
         examples=examples,
         summary=scores.summary(["csi_mean", "csi", "brier", "crps", "mae", "rmse", "coverage"]),

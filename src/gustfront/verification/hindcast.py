@@ -12,7 +12,7 @@ from gustfront.core.archive import ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
 from gustfront.core.observations import convert, default_target, source_of, step_of, times_of
-from gustfront.core.provenance import EventRecord, seen_before
+from gustfront.core.provenance import Seen
 from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
 from gustfront.core.times import (
     JITTER,
@@ -104,7 +104,7 @@ def verify(
     events = _with_steps(archive)
     lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
     sources = [partial(run_model, model, members, seed) for model in loaded.values()]
-    records = [record for model in loaded.values() for record in getattr(model, "seen", ())]
+    records = Seen(record for model in loaded.values() for record in getattr(model, "seen", ()))
     planned, seen, unsupplied = [], 0, 0
     notes: dict[str, None] = {}
     if pointwise:
@@ -245,7 +245,7 @@ def _unseen(
     step: np.timedelta64,
     cases: list[Case],
     lead: np.timedelta64,
-    records: Sequence[EventRecord],
+    records: Seen,
 ) -> list[Case]:
     """The cases with no frame, from the history to the last lead, that a run has seen."""
     if not (cases and records):
@@ -253,7 +253,7 @@ def _unseen(
     times = times_of(event)
     stops = np.searchsorted(times, [case.time + lead + step * JITTER for case in cases], "right")
     first = min(case.first_frame for case in cases)
-    seen = seen_before(event.isel(time=slice(first, stops[-1])), records)
+    seen = records.frames_of(event.isel(time=slice(first, stops[-1])))
     return [
         case
         for case, stop in zip(cases, stops, strict=True)

@@ -152,6 +152,12 @@ _SCORES = {
 }
 
 
+def bounds_of(name: str) -> tuple[float, float]:
+    """The least and the most that a score can be."""
+    score = scores_from([*_SCORES, name]).get(name)
+    return (score and score.bounds) or _ANY
+
+
 def scores_from(keys: Collection[str]) -> dict[str, Score]:
     """The scores that sums of these names give."""
     scores: dict[str, Score] = {}
