@@ -20,7 +20,7 @@ benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks.extrapolation
 	$(BIN)/python -m benchmarks.stfft_speed
 	$(BIN)/python -m benchmarks.verification
-	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.everything
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gustfront needs Python 3.11 or later; name one with PYTHON=")'

@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 
 import gustfront
-from benchmarks.commands import long_folder
 from benchmarks.common import DATA, THRESHOLDS, cases, command, print_table, race
+from benchmarks.everything_inputs import long_folder
 from gustfront.core import arrays, workers
 from gustfront.core.quantities import QUANTITIES
 from gustfront.io import readers
