@@ -51,7 +51,7 @@ class Line(httpx.HTTPTransport):
 
     def __init__(self):
         super().__init__()
-        self.requests, self.damage = [], []
+        self.requests, self.damage, self.only = [], [], ""
 
     def handle_request(self, request):
         assert request.url.host == "127.0.0.1"
@@ -61,7 +61,7 @@ class Line(httpx.HTTPTransport):
             request.url = request.url.copy_add_param("max-keys", 3)
             return super().handle_request(request)
         response = super().handle_request(request)
-        if not self.damage:
+        if not self.damage or self.only not in request.url.path:
             return response
         chunks = self.damage.pop(0)(response.read())
         return httpx.Response(response.status_code, content=chunks)
@@ -136,8 +136,16 @@ def test_a_broken_download_resumes_and_is_never_visible(fetch, line, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_a_dead_line_is_given_up_early(fetch, line, tmp_path):
+    line.damage = [dead] * 100
+    with pytest.raises(GustfrontError, match="connection reset"):
+        fetch(latest=9)
+    assert len({request.url for request in line.downloads()}) < 9
+    assert not list(tmp_path.glob("MRMS*"))
+
+
 def test_wrong_bytes_are_fetched_again_and_hold_up_no_other_file(fetch, line, tmp_path):
-    line.damage = [garbled] * 4
+    line.damage, line.only = [garbled] * 3, "-000000"
     with pytest.raises(GustfrontError, match="checksum"):
         fetch(latest=2)
     (path,) = tmp_path.glob("MRMS*")
@@ -197,6 +205,7 @@ def test_the_public_addresses():
     [
         ({"feed": "goes"}, "did you mean 'goes-aod'"),
         ({"product": "../x"}, "named like"),
+        ({"feed": "goes-aod", "start": "2025-04-01"}, "took over from GOES-16"),
         ({"latest": 0}, "1 or more"),
         ({"start": "1990-01-01"}, "ten years"),
         ({"start": "2030-01-01"}, "in the future"),

@@ -1,5 +1,6 @@
 import csv
 import json
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -31,6 +32,7 @@ SITE = '[[sites]]\nname = "A"\nlat = 52\nlon = 5\n'
             "a.csv",
             "Station;Name;lat_deg;Long;threshold;radius\n7;Ée, 1;52°18'36\u2033N;E4 45.6;4.5;n/a",
         ),
+        ("a.csv", 'name,lat,lon,threshold\n"E\u0301e,\xa01",52.31,4.76,4.5'),
         ("a.geojson", json.dumps(FEATURE)),
         ("a.json", json.dumps({"type": "FeatureCollection", "features": [FEATURE]})),
     ],
@@ -140,10 +142,12 @@ def test_a_unit_may_end_a_heading_and_a_side_may_stand_in_one(tmp_path):
         ("name,lat,lon,threshold,probabilty\nA,52,5,4,0.2", "call it 'probability'"),
         ("name,lat,lon,total,rain threshold\nA,52,5,4,2", "call it 'threshold'"),
         ("name,lat,lon,threshold,threshold\nA,52,5,4,8", "two columns give the threshold"),
+        ("name;lat;lon;total;radius (m)\nA;52,5;5;4;1.500", "line 2: the point in '1.500'"),
+        ("naam,lat,lon,threshold\nA,52,5,4", "it has no name"),
         ("name,lat,lon,threshold\n" + "A,52,5,4\n" * 10_001, "limit of 10,000"),
         ("name,lat,lon,threshold\n" + "A,52,5,4\n" * 2_000_000, "limit of 16 MB"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_mistake_in_a_table_is_named(tmp_path, text, cause):
     with pytest.raises(GustfrontError, match=cause):
@@ -182,7 +186,7 @@ def test_any_table_of_sites_reads_back(tmp_path_factory, places, headings, separ
             place = {"Latitude": spelled(lat, "NS", style), "LON": spelled(lon, "EW", style)}
             table.writerow({"Name": name, "threshold (mm/h)": 4} | place)
     sites = load_config(None, sites=path).sites
-    assert [site.name for site in sites] == list(places)
+    assert [site.name for site in sites] == [normalize("NFC", name) for name in places]
     found = np.array([site.geometry["coordinates"][::-1] for site in sites])
     assert found == pytest.approx(np.array(list(places.values())) / 3600, abs=1e-6)
 

@@ -367,6 +367,20 @@ def test_a_full_disk_fails_health_and_the_cycle_resumes(tmp_path, monkeypatch):
     assert live.get("/health")["reference_time"] == "2024-06-01T12:10:00Z"
 
 
+@pytest.mark.parametrize("room", [0, 4096, 30_000])
+def test_a_write_that_fails_partway_names_its_true_cause(tmp_path, room):
+    resource = pytest.importorskip("resource")
+    noise = gustfront.as_observations(lonlat_dataset(np.random.default_rng(0).random((2, 64, 64))))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        with pytest.raises(GustfrontError, match=r"cannot write .*a.nc: File too large"):
+            gustfront.forecast(noise, "persistence", out=tmp_path / "a.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_output_may_lie_inside_the_input(tmp_path):
     live = Live(tmp_path, inputs=[tmp_path])
     live.feed(0, 1)

@@ -1,6 +1,5 @@
 """Outputs appear whole or not at all, and never in place of an input."""
 
-import errno
 import os
 import shutil
 import tempfile
@@ -39,7 +38,11 @@ def atomic_output(path: Path) -> Iterator[Path]:
         # Hidden, so that readers of the folder pass it over.
         with tempfile.TemporaryDirectory(prefix=".gustfront-", dir=target.parent) as folder:
             scratch = Path(folder, target.name)
-            yield scratch
+            try:
+                yield scratch
+            except (OSError, RuntimeError):
+                _try_growing(scratch)
+                raise
             if scratch.is_dir() and target.is_dir():
                 _swap_folders(scratch, target)
             else:
@@ -74,16 +77,14 @@ def reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        code = errno.ENOSPC if _is_full(path) else error.errno  # NetCDF calls it other things
-        cause = os.strerror(code) if code and code > 0 else error
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise GustfrontError(f"cannot write {path}: {cause}") from error
 
 
-def _is_full(path: Path) -> bool:
-    with suppress(OSError):
-        usage = shutil.disk_usage(path.parent)
-        return usage.total > 0 and usage.free < 2**16
-    return False
+def _try_growing(scratch: Path) -> None:
+    """NetCDF and HDF5 call a full disk other things. One more write raises the true error."""
+    with (scratch.with_name("probe") if scratch.is_dir() else scratch).open("ab") as file:
+        file.write(bytes(2**20))
 
 
 def _flush(path: Path) -> None:

@@ -3,8 +3,12 @@
 import hashlib
 import os
 import re
+import shutil
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,11 +17,14 @@ from xml.etree import ElementTree
 
 import httpx
 
-from gustfront.core.errors import GustfrontError
+from gustfront.core.errors import GustfrontError, log
+from gustfront.core.progress import progress_bar
 from gustfront.io.atomic import reporting
 
 PAUSES = (1.0, 3.0, 10.0)
 """Seconds before each new try."""
+AT_ONCE = 4
+"""Downloads. The files are small, so most of the time goes in waiting for the first byte."""
 
 _Result = TypeVar("_Result")
 
@@ -31,6 +38,10 @@ class Remote:
     key: str
     size: int
     etag: str
+
+
+Wanted = list[tuple[Remote, str]]
+"""Objects, each with its path in the output folder."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,55 @@ class Bucket:
                 file.truncate(0)
                 raise _TryAgain("it does not match its listed size and checksum")
             os.fsync(file.fileno())
+
+
+def download_all(bucket: Bucket, wanted: Wanted, folder: Path) -> list[Path]:
+    """Those that are not there yet. One bad file does not hold up the others."""
+    paths = {folder / name: remote for remote, name in wanted}
+    missing = {p: r for p, r in paths.items() if not (p.is_file() and p.stat().st_size == r.size)}
+    if not missing:
+        return list(paths)
+    total = sum(remote.size for remote in missing.values())
+    begun = sum(part.stat().st_size for part in folder.rglob(".*.part"))
+    if total - begun > (free := shutil.disk_usage(folder).free):
+        raise GustfrontError(
+            f"the files take {total / 1e9:.1f} GB and {folder} has {free / 1e9:.1f} GB free; "
+            "choose a shorter period"
+        )
+    log.info("downloading %d of %d files, %.1f MB", len(missing), len(paths), total / 1e6)
+    failures: list[GustfrontError] = []
+    done, in_a_row, stop, counting = 0, 0, threading.Event(), threading.Lock()
+
+    def take(path: Path) -> None:
+        nonlocal in_a_row
+        counted = 0
+
+        def advance(have: int) -> None:
+            nonlocal done, counted
+            if stop.is_set():
+                raise CancelledError
+            with counting:
+                done, counted = done + have - counted, have
+                show(done)
+
+        try:
+            advance(0)
+            bucket.download(missing[path], path, advance)
+            in_a_row = 0
+        except GustfrontError as error:
+            failures.append(error)
+            if (in_a_row := in_a_row + 1) >= AT_ONCE:  # then it is the network or the disk
+                stop.set()
+
+    with progress_bar("Downloading", total) as show, ThreadPoolExecutor(AT_ONCE) as pool:
+        try:
+            with suppress(CancelledError):
+                list(pool.map(take, missing))
+        finally:
+            stop.set()  # or Ctrl-C would wait for gigabytes
+    if failures:
+        raise failures[0]
+    return list(paths)
 
 
 def _check(response: httpx.Response) -> None:

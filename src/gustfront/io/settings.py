@@ -14,6 +14,7 @@ _BACKSLASHES = "put a Windows path in 'single quotes', or use forward slashes"
 _SLIPS = (
     (r'"[^"]*\\', _BACKSLASHES),
     ("[\u2018\u2019\u201c\u201d\u201e]", "use straight quotes"),
+    ("\xa0", "that line has a no-break space, so type its spaces again"),
     (r"=\s*-?\d+,\d", "write a decimal point, or put a list in [brackets]"),
     (
         r"=\s*(?![\s\"'\[{])[^#]*[^\d\s.#]",

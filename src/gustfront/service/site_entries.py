@@ -1,6 +1,7 @@
 """From a site's keys and values, as people type them, to its place and its rules."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,6 +39,14 @@ def _text(value: Any) -> str:
     if len(text) > 100:
         raise ValueError("it is too long")
     return text
+
+
+def _name(value: Any) -> str:
+    """A warning's id comes from it, so it must not depend on how an editor stores accents."""
+    name = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip().strip("\0")
+    if not 1 <= len(name) <= 200:
+        raise ValueError("a name has 1 to 200 characters")
+    return name
 
 
 def _amount(value: Any) -> tuple[float, str]:
@@ -94,7 +103,7 @@ class Entry(BaseModel):
         extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, str_strip_whitespace=True
     )
 
-    name: Annotated[str, BeforeValidator(str), Field(min_length=1, max_length=200)]
+    name: Annotated[str, BeforeValidator(_name)]
     lat: Annotated[float, Field(ge=-90, le=90), _degrees("ns")] | None = None
     lon: Annotated[float, Field(ge=-180, le=360), _degrees("ew")] | None = None
     x: Annotated[float, _in_units(bare=1)] | None = None
@@ -143,6 +152,16 @@ class Entry(BaseModel):
         return {"type": "Point", "coordinates": [self.x, self.y]}, False
 
 
+def _checked(keys: Mapping[str, Any]) -> Entry:
+    if "name" not in keys:
+        raise GustfrontError("it has no name; give it one under the key or column `name`")
+    try:
+        return Entry.model_validate(keys)
+    except ValidationError as error:
+        cause = explain(error.errors()[0], "site", Entry.model_fields)
+        raise GustfrontError(cause.removeprefix("site ")) from None
+
+
 def sites_from(entries: Any, rule: Mapping[str, Any], path: Path) -> list[Site]:
     """`rule` is for the sites that give none. Entries of one name add up their rules."""
     if not (isinstance(entries, list) and all(isinstance(e, Mapping) for e in (rule, *entries))):
@@ -155,11 +174,7 @@ def sites_from(entries: Any, rule: Mapping[str, Any], path: Path) -> list[Site]:
         if not keys.keys() & {"threshold", "total"}:
             keys = {ALIASES.get(key, key): value for key, value in plain_keys(rule).items()} | keys
         try:
-            try:
-                entry = Entry.model_validate(keys)
-            except ValidationError as error:
-                cause = explain(error.errors()[0], "site", Entry.model_fields)
-                raise GustfrontError(cause) from None
+            entry = _checked(keys)
             geometry, in_degrees = entry.place(path.parent)
             twin = sites.get(entry.name, Site(entry.name, geometry, ()))
             if twin.geometry != geometry:

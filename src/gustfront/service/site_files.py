@@ -7,6 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from gustfront.core.errors import GustfrontError
 from gustfront.io.settings import MAX_SETTINGS_BYTES, plain_key
 from gustfront.io.tables import MISSING, read_table, read_text
@@ -44,7 +47,22 @@ def _rows(path: Path) -> list[list[tuple[str, str]]]:
     table = read_table(path, is_header, growing=False)
     if table is None:
         raise GustfrontError(f"{path} has no header with name, lat and lon; is it CSV in UTF-8?")
+    _refuse_thousands(table, path)
     return [list(zip(table.columns, row, strict=True)) for row in table.to_numpy(object)]
+
+
+def _refuse_thousands(table: pd.DataFrame, path: Path) -> None:
+    """Where the comma is the decimal mark, 1.500 is likely to be fifteen hundred."""
+    keys = np.array([_meaning(heading)[0] for heading in table.columns])
+    amounts = np.isin(keys, (*_WITH_UNITS, "x", "y"))
+    numbers = table.loc[:, amounts | np.isin(keys, ("lat", "lon"))].to_numpy(object)
+    if any(re.search(r"\d,\d", cell) for cell in numbers.flat):
+        for line, row in zip(table.index, table.loc[:, amounts].to_numpy(object), strict=True):
+            for cell in (cell for cell in row if re.match(r"-?[1-9]\d{0,2}\.\d{3}(?!\d)", cell)):
+                raise GustfrontError(
+                    f"{path}, line {line}: the point in {cell!r:.30} could mark decimals or "
+                    "thousands, since other cells have decimal commas; write it as they are"
+                )
 
 
 @lru_cache(maxsize=1024)
