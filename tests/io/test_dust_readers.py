@@ -6,11 +6,14 @@ import eccodes
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gustfront
 from gustfront import GustfrontError
 from gustfront.core.air import derive
 from gustfront.core.grid import Grid
+from gustfront.io.readers.fetching import position_of_550
 from tests.dust_files import MINUTE, START, SURFACE, aeronet_text, era5, write_fy4b
 
 GOES = "formats/goes/OR_ABI-L2-AODC-M3_G16_s20183192022157_e20183192024530_c20183192027327.nc"
@@ -213,3 +216,31 @@ def test_aeronet_falls_back_on_another_band_however_it_was_saved(tmp_path, resav
     rows = [(START, 1.1, 9, 1), (START + MINUTE, -999.0, 1.0, 2), (START + 2 * MINUTE, 1, 1, -999)]
     (tmp_path / "tarim.lev15").write_text(resave(aeronet_text(rows)), newline="")
     assert gustfront.open_stations(tmp_path)["aod"].values[:, 0] == pytest.approx([1.0, 0.64])
+
+
+@given(
+    st.dictionaries(
+        st.integers(0, 10**8),
+        st.tuples(st.floats(0, 5), st.floats(-0.5, 2.5)),
+        min_size=1,
+        max_size=5,
+    ),
+    st.sampled_from([",", ";", "\t"]),
+)
+def test_aeronet_rows_in_any_order_come_back_by_time(tmp_path_factory, rows, separator):
+    rows = {START + np.timedelta64(seconds, "s"): row for seconds, row in rows.items()}
+    text = aeronet_text(
+        (time, f"{aod:.6f}", -999, f"{power:.6f}") for time, (aod, power) in rows.items()
+    )
+    path = tmp_path_factory.getbasetemp() / "random.lev20"
+    path.write_text(text.replace(",", separator))
+    found = gustfront.open_stations(path)["aod"][:, 0]
+    np.testing.assert_array_equal(found["time"], sorted(rows))
+    expected = [aod * 1.1**-power for _, (aod, power) in sorted(rows.items())]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@given(st.permutations([0.47, 0.55, 0.65, 0.86, 2.1]), st.sampled_from([1e-6, 1, 1000]))
+def test_550_nm_is_found_in_any_order_and_unit(microns, unit):
+    data = xr.Dataset(coords={"band": np.float32(microns) * np.float32(unit)})
+    assert position_of_550(data, "band", None) == microns.index(0.55)

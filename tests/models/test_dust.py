@@ -97,6 +97,7 @@ def test_an_explained_forecast_adds_up_and_marks_what_was_filled_in(days, run, t
     assert set(nowcast) == {"aod", "low_confidence", *PARTS, *CHANNELS}
     np.testing.assert_allclose(sum(nowcast[name] for name in PARTS), plain["aod"], atol=1e-5)
     assert (nowcast["source"].diff("lead_time") >= 0).all() and (nowcast["deposition"] <= 0).all()
+    assert not nowcast["background"].diff("lead_time").any()
     np.testing.assert_array_equal(plain["low_confidence"][0], days[2]["aod"][-1].isnull())
     figure = gustfront.plot(nowcast, tmp_path / "dust.png")
     assert {"Source", "Transport", "Drag partition"} < {axes.get_title() for axes in figure.axes}

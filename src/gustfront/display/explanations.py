@@ -19,7 +19,8 @@ from gustfront.models.dust_parts import PART_LABELS, PHYSICS_LABELS
 DOTS = "Dots: filled in, low confidence"
 _MOST_DOTS = 64
 _ACROSS = 4
-_SIGNED = {*PART_LABELS, "threshold_margin"} - {"background"}
+_CHANGES = PART_LABELS.keys() - {"background"}
+_SIGNED = {*_CHANGES, "threshold_margin"}
 
 
 def is_explained(forecast: xr.Dataset) -> bool:
@@ -68,20 +69,22 @@ def explanation(forecast: xr.Dataset, heading: str) -> Figure:
     legend.set_bbox_to_anchor((-0.03, -4.2))
     key.text(0.05, 0.15, DOTS, fontsize=8, transform=key.transAxes)
 
+    layers = {
+        name: forecast.variables[name][-1].values[::every, ::every][view.rows, view.columns]
+        for name in (*_CHANGES, *physics)
+    }
+    tops = {name: np.percentile(np.nan_to_num(abs(v)), 99.8) for name, v in layers.items()}
+    tops |= dict.fromkeys(_CHANGES, max(tops[name] for name in _CHANGES))  # so that they compare
     for axes, name in zip([*panels[1:7], *panels[8:]], [*PART_LABELS, *physics], strict=True):
         label, unit = (PART_LABELS | PHYSICS_LABELS)[name]
-        values = forecast.variables[name][-1].values
         axes.set_title(label if unit == "1" else f"{label} ({unit})", fontsize=10)
         if name == "background":
-            view.draw(axes, classify(values, quantity), quantity)
+            view.draw(axes, classify(forecast.variables[name][-1].values, quantity), quantity)
             continue
-        values = values[::every, ::every][view.rows, view.columns]
-        top = float(np.percentile(np.nan_to_num(abs(values)), 99.8)) or 1.0
+        top, colours = float(tops[name]) or 1.0, "RdBu_r" if name in _SIGNED else "viridis"
         image = axes.imshow(
-            values,
-            cmap=mpl.colormaps["RdBu_r" if name in _SIGNED else "viridis"].with_extremes(
-                bad=UNKNOWN
-            ),
+            layers[name],
+            cmap=mpl.colormaps[colours].with_extremes(bad=UNKNOWN),
             vmin=-top if name in _SIGNED else 0,
             vmax=top,
             extent=view.extent,

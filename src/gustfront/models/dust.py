@@ -204,7 +204,9 @@ def _reasons(steps: Sequence[Step]) -> Iterator[Tensor]:
     """The parts, added up since the reference time, and the physics channels of each step."""
     parts = torch.cat([step.parts for step in steps])
     # A later step starts from the forecast before it, which the earlier parts account for.
-    parts[1:, 0] -= torch.cat([step.aod for step in steps])[:-1, 0]
+    # Whatever its background and memory change in that counts as memory.
+    parts[1:, 1] += parts[1:, 0] - torch.cat([step.aod for step in steps])[:-1, 0]
+    parts[1:, 0] = 0
     yield parts.cumsum(0)
     if (physics := steps[0].physics) is not None:
         yield torch.cat([physics.channels(step.quality.latest) for step in steps])
