@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
+from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import (
     QUANTITIES,
     Quantity,
@@ -35,7 +36,7 @@ from gustfront.models.drift_scene import (
     signs_of,
     to_signal,
 )
-from gustfront.models.drift_shipped import FOLDER, PIXEL_KM, STEP_MINUTES
+from gustfront.models.drift_shipped import FOLDER, PIXEL_KM, STEP_MINUTES, ShippedDrift
 from gustfront.models.forecaster import Example, Forecaster, Spec
 from gustfront.models.protocol import Needs, Request
 from gustfront.models.scaling import Scaling
@@ -70,6 +71,9 @@ class DriftSpec(Spec):
         if self.pretrained and self.width != _WIDTH:
             raise ValueError(f"the shipped weights are {_WIDTH} wide; set network.pretrained=false")
         return self
+
+    def pretrained_on(self) -> list[EventRecord]:
+        return ShippedDrift().seen if self.pretrained else []
 
     def forecaster(self, architecture: "Architecture", scaling: Scaling) -> "DriftForecaster":
         return DriftForecaster(architecture, scaling, self)

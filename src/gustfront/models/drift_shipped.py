@@ -43,6 +43,10 @@ class ShippedDrift:
         self.device = device
 
     @property
+    def run(self) -> "Run":
+        return _run(self.device)
+
+    @property
     def version(self) -> str:
         return _run(self.device).version
 
