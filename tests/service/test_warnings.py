@@ -213,7 +213,7 @@ def test_warn_writes_series_fields_areas_and_a_log_that_goes_on(cli, tmp_path, r
     command = "warn", file, "--sites", sites, "-o", out, "--webhook", receiver.url
     status, printed, notices = cli(*command)
     assert (status, len(printed.splitlines())) == (0, 2)
-    assert "warning  2024-06-01 12:15  13 mm/h" in printed
+    assert "warning (past)  2024-06-01 12:15  13 mm/h" in printed
     assert "not current" in notices
 
     with (out / "series.csv").open(newline="") as table:
@@ -240,6 +240,8 @@ def test_warn_writes_series_fields_areas_and_a_log_that_goes_on(cli, tmp_path, r
     (nowcast(START + HOLD) * 0).assign_attrs(forecast.attrs).to_netcdf(file)
     assert cli(*command)[0] == 0
     assert [event["event"] for event in receiver.got] == ["issued", "cleared"]
+    assert all(event["replay"] for event in receiver.got)
+    assert "make one with gustfront forecast" in cli("warn", tmp_path, "--sites", sites)[2]
     assert {event["id"] for event in receiver.got} == {site["properties"]["id"]}
     forecast.to_netcdf(file)
     assert "a later forecast" in cli(*command)[2]

@@ -96,13 +96,13 @@ def warn(
         out=out,
         webhook=webhook,
     )
-    rows = [("site", "rule", "status", "start (UTC)", "peak", "probability", "")]
+    rows = [("site", "rule", "status", "start (UTC)", "peak", "probability", "note")]
     for row in table.astype(object).where(table.notna(), None).itertuples():
         rows.append(
             (
                 "".join(letter if letter.isprintable() else " " for letter in row.site),
                 row.rule,
-                row.status,
+                f"{row.status} (past)" if row.stale else row.status,
                 "" if row.start is None else f"{row.start:%Y-%m-%d %H:%M}",
                 "" if row.peak is None else f"{row.peak:.3g} {row.unit}",
                 "" if row.probability is None else f"{row.probability:.0%}",

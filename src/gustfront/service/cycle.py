@@ -60,6 +60,8 @@ class Cycle:
         self.metrics = Metrics()
         if isinstance(clock, Replay) and self.latest is not None:
             clock.start = self.latest.time
+            at = format_time(clock.start)
+            log.info("resuming the replay at %s UTC; name a new folder to start afresh", at)
         self.failures: dict[str, str] = {}
         """What keeps going wrong, by task."""
         self._retry_at: dict[str, float] = {}
@@ -165,7 +167,7 @@ class Cycle:
         return True
 
     def _forecast_earlier(self) -> bool:
-        for at in self._recent():
+        for at in () if self.not_current() else self._recent():
             if at not in self.outputs.forecasts.items and ("forecast", at) not in self._done:
                 self._forecast(at)
                 self._done["forecast", at] = None

@@ -32,7 +32,8 @@ Past = Callable[[np.datetime64], Field]
 
 class Desk:
     def __init__(self, config: Config, folder: Path, replay: bool = False) -> None:
-        self.sites, self._folder = config.sites, folder
+        """`replay` marks all that it tells as being of past weather."""
+        self.sites, self.folder, self._replay = config.sites, folder, replay
         self.ledger = Ledger(folder, config.clear_after, replay)
         self.ledger.flush()
         self.webhook = Webhook(config.webhook, self.ledger.log) if config.webhook else None
@@ -68,7 +69,7 @@ class Desk:
         if self.webhook:
             self.webhook.wake.set()
         text = json.dumps(self.geojson(quantity, why_not), separators=(",", ":"))
-        save_text(text, self._folder / "warnings.geojson")
+        save_text(text, self.folder / "warnings.geojson")
 
     def standings(self, quantity: Quantity | None, why_not: str | None) -> list[Standing]:
         if quantity is None:  # rules cannot be put in words before the first file has come
@@ -83,6 +84,7 @@ class Desk:
             "type": "FeatureCollection",
             "reference_time": None if self._time is None else iso(self._time),
             "stale": why_not is not None,
+            "replay": self._replay,
             "features": [*(() if why_not else self._areas), *sites],
         }
 

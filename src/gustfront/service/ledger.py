@@ -41,7 +41,7 @@ class Event(Standing):
     event: Kind
     time: datetime = Field(description="The reference time of the forecast behind it.")
     model: str
-    replay: bool = False
+    replay: bool = Field(default=False, description="True if it is of past weather.")
 
 
 class _InForce(BaseModel):
@@ -150,7 +150,8 @@ class Ledger:
         save_state(book, self._path)
         self.book = book
         for event in book.newest:
-            log.info("warning %s at %r: %s (%s)", event.event, event.site, event.rule, event.status)
+            since = f"from {event.start:%H:%M} UTC" if event.start else event.status
+            log.info("warning %s at %r: %s, %s", event.event, event.site, event.rule, since)
         self.flush()
         return book.newest
 

@@ -15,6 +15,7 @@ from gustfront.core.observations import checked, convert, times_of
 from gustfront.core.times import Times, format_time
 from gustfront.core.windows import read_frame
 from gustfront.io.atomic import PathLike, exclusive, refuse_to_overwrite
+from gustfront.io.readers import is_zarr
 from gustfront.service.config import Config, load_config
 from gustfront.service.desk import Desk, Past, longest_total, observed_rain, stream_of
 from gustfront.service.exports import into_tiffs, series_csv, tiff_names
@@ -34,6 +35,8 @@ def warn(
 ) -> pd.DataFrame:
     """A row for each rule at each site: its status, expected start, peak and probability.
 
+    `stale` is true if the forecast's last lead has passed, so that it says nothing of now.
+
     Args:
         forecast: A file or dataset, ours or anyone's.
         sites: A list in TOML, CSV or GeoJSON. A service's config will do.
@@ -51,9 +54,14 @@ def warn(
         raise GustfrontError(f"{sites} lists no sites; write each under its own [[sites]]")
     if webhook is not None and out is None:
         raise GustfrontError("a webhook needs a folder to remember what it was told; give -o")
-    stream = stream_of(
-        forecast if isinstance(forecast, xr.Dataset) else Path(forecast).expanduser()
-    )
+    origin = forecast if isinstance(forecast, xr.Dataset) else Path(forecast).expanduser()
+    if isinstance(origin, Path) and origin.is_dir() and not is_zarr(origin):
+        raise GustfrontError(
+            f"{origin} is a folder, not a forecast; make one with gustfront forecast"
+        )
+    stream = stream_of(origin)
+    end = stream.reference_time + stream.lead_times[-1]
+    stale = bool(end < np.datetime64("now"))
     _check_probabilities(config, stream)
     if observed is None and longest_total(rule for site in config.sites for rule in site.rules):
         log.warning("totals count the rain so far too; give its files with --observed")
@@ -64,13 +72,13 @@ def warn(
         rows: list[Outlook] = watch.outlooks(observed_rain(watch, times, past, {}))
     else:
         folder = Path(out).expanduser()
-        inputs = [sites, *(() if isinstance(forecast, xr.Dataset) else [forecast])]
+        inputs = [sites, *([origin] if isinstance(origin, Path) else [])]
         _check(folder, stream, inputs)
         with exclusive(folder / "service"):
-            rows = _publish(config, folder, stream, times, past)
-    if (end := stream.reference_time + stream.lead_times[-1]) < np.datetime64("now"):
+            rows = _publish(Desk(config, folder, stale), stream, times, past)
+    if stale:
         log.warning("this forecast is not current: it ended at %s UTC", format_time(end))
-    return pd.DataFrame([row.model_dump() for row in rows])
+    return pd.DataFrame([row.model_dump() for row in rows]).assign(stale=stale)
 
 
 def _check_probabilities(config: Config, stream: ForecastStream) -> None:
@@ -111,10 +119,8 @@ def _check(folder: Path, stream: ForecastStream, inputs: list[PathLike]) -> None
             )
 
 
-def _publish(
-    config: Config, folder: Path, stream: ForecastStream, times: Times, past: Past
-) -> list[Outlook]:
-    desk = Desk(config, folder)
+def _publish(desk: Desk, stream: ForecastStream, times: Times, past: Past) -> list[Outlook]:
+    folder = desk.folder
     if (last := desk.ledger.book.time) is not None and instant(last) > stream.reference_time:
         raise GustfrontError(
             f"{folder} holds the warnings of a later forecast, from {format_time(instant(last))} "
