@@ -75,3 +75,18 @@ def test_an_empty_file_is_no_recipe(tmp_path):
     (tmp_path / "mine.toml").touch()
     with pytest.raises(GustfrontError, match="is empty"):
         load_recipe(tmp_path / "mine.toml")
+
+
+def test_hazard_tables_yield_to_later_settings(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('history = 5\ncrop = "none"\nnetwork = "SimVP"\n[for.dust]\nleads = 3')
+    wind, dust = (load_recipe(path, quantity=name) for name in ("wind_gust", "aod"))
+    assert (wind.history, wind.reach, wind.crop, wind.network.width) == (5, "2h", None, 8)
+    assert (dust.history, dust.leads, dust.wrapper) == (5, 3, "residual")
+    assert load_recipe(path, ["quantity=rain"], quantity="aod").wrapper == "moving"
+
+
+def test_a_key_that_slipped_under_a_table_is_named(tmp_path):
+    (tmp_path / "mine.toml").write_text("[network]\nwidth = 4\nepochs = 3")
+    with pytest.raises(GustfrontError, match="'epochs' does not go under network"):
+        load_recipe(tmp_path / "mine.toml")

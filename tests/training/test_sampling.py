@@ -1,6 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
+import gustfront
+from gustfront.training import sampling
 from gustfront.training.data import prepare
 from gustfront.training.recipes import load_recipe
 from gustfront.training.sampling import Batches, Samples
@@ -32,3 +36,32 @@ def test_a_sample_depends_on_seed_epoch_and_index_alone():
     np.testing.assert_equal(samples()[3][0], first)
     for other in (samples()[4], samples(epoch=2)[3], samples(seed=1)[3]):
         assert not np.array_equal(other[0], first)
+
+
+def test_past_the_cache_every_window_comes_once_and_few_frames_are_read_twice(monkeypatch):
+    monkeypatch.setattr(sampling, "_CACHE_BYTES", 4 * 16 * 16 * 150)
+    events = [storm(8, (16, 16), seed=seed, first_time=None) for seed in range(101)]
+    windows = prepare(load_recipe("stfft", TINY), events[1:], events[0], None).training
+    order = windows.shuffled(np.random.default_rng(0))
+    assert sorted(order) == list(range(400))
+    assert len(set(order[:16] // 4)) > 8  # events are still mixed
+    windows._frame.cache_clear()
+    for index in order:
+        windows.history(index), windows.future(index)
+    assert windows._frame.cache_info().misses == 800
+
+
+def test_memory_does_not_follow_the_archive(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "_CACHE_BYTES", 2**22)
+    frame, peaks = np.random.default_rng(0).random((256, 256), np.float32), []
+    for count in (30, 300):  # 8 and 80 MB
+        frames = np.broadcast_to(frame, (count, 256, 256))
+        lazy = gustfront.as_observations(frames, quantity="rain_rate", step="5min")
+        recipe = load_recipe("stfft", TINY | {"wrapper": "residual", "steps_per_epoch": "none"})
+        tracemalloc.start()
+        data = prepare(recipe, lazy, storm(), None)
+        made = Samples(data.training, recipe, data.recipe.network.forecaster(recipe, data.scaling))
+        assert sum(len(made[keys][0]) for keys in Batches(data.training, recipe, int)) >= count - 4
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]

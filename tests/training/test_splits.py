@@ -116,3 +116,16 @@ def test_finer_events_are_brought_to_the_coarsest_step_and_grid():
 def test_data_that_cannot_train(data, cause):
     with pytest.raises(GustfrontError, match=cause):
         split(data)
+
+
+def test_days_open_periods_and_a_split_that_only_names_the_test():
+    data = split(days(6), file={"val": "2024-06-01", "test": ["2024-06-05/"]})
+    assert ids(data.training_events) == ["day-1", "day-2", "day-3"]
+    data = split(days(6), file={"test": ["/2024-06-02"]})
+    assert ids([*data.training_events, *data.validation_events]) == ids_of(2, 3, 4, 5)
+    with pytest.raises(GustfrontError, match="the input runs from 2024-06-01T12:00"):
+        split(days(2), file={"validate": ["2023-01-01/2023-02-01"]})
+
+
+def ids_of(*numbers):
+    return [f"day-{number}" for number in numbers]

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import xarray as xr
 from gustfront.core.archive import Archive
 from gustfront.core.errors import GustfrontError, NotObservations, log, suggest
 from gustfront.core.frames import Frame, ReadOptions
-from gustfront.core.observations import convert, space_evenly
+from gustfront.core.observations import assemble, convert, space_evenly
 from gustfront.core.progress import track
 from gustfront.core.quantities import MARSHALL_PALMER
 from gustfront.core.times import MAX_GAP
@@ -20,13 +21,13 @@ from gustfront.core.weather import COMPANIONS, WEATHER
 from gustfront.io.aeronet import is_aeronet, read_aeronet
 from gustfront.io.joining import join, join_events
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
-from gustfront.io.readers import jiangsu, scan
+from gustfront.io.readers import jiangsu, scan, sevir
 from gustfront.io.stations.columns import unit_in
 from gustfront.io.stations.gridding import station_frames
 from gustfront.io.stations.reading import Table, load_table, read_stations
 from gustfront.io.tables import is_table
 
-_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, GRIB, GeoTIFF, NPY or a station table"
+_FORMATS = "CF NetCDF, Zarr, KNMI HDF5, ODIM, GRIB, GeoTIFF, NPY, SEVIR or a station table"
 
 
 def open(
@@ -60,7 +61,15 @@ def open_archive(inputs: Inputs, *, max_gap: int = MAX_GAP, **options: Any) -> A
     """
     if max_gap < 1:
         raise GustfrontError(f"max_gap counts steps and must be 1 or more, not {max_gap}")
-    return join_events(scan_inputs(inputs, **options), max_gap)
+    found = _Found.among(inputs, options)
+    if found.events and not any(map(looks_like_data, found.files)):
+        # SEVIR has a million frames, which need not be listed to know its events.
+        return Archive((event.id, partial(_assembled, event)) for event in found.events)
+    return join_events(_scan(found, inputs, ()), max_gap)
+
+
+def _assembled(event: sevir.Event) -> xr.Dataset:
+    return assemble(event.frames())
 
 
 def open_stations(inputs: Inputs, **options: Any) -> xr.Dataset:
@@ -93,8 +102,26 @@ def scan_inputs(inputs: Inputs, beside: Sequence[Frame] = (), **given: Any) -> l
 
     Stations are gridded onto the radar among the inputs, or among the frames `beside` them.
     """
-    options, files = _read_options(given), find_files(inputs)
-    frames: list[Frame] = []
+    return _scan(_Found.among(inputs, given), inputs, beside)
+
+
+@dataclass(frozen=True)
+class _Found:
+    options: ReadOptions
+    events: list[sevir.Event]
+    files: dict[Path, bool]
+    """All but SEVIR's, as `find_files` gives them."""
+
+    @classmethod
+    def among(cls, inputs: Inputs, given: dict[str, Any]) -> "_Found":
+        options, files = _read_options(given), find_files(inputs)
+        events, taken = sevir.pick_out(files, options)
+        return cls(options, events, {k: named for k, named in files.items() if k not in taken})
+
+
+def _scan(found: _Found, inputs: Inputs, beside: Sequence[Frame]) -> list[Frame]:
+    options, files = found.options, found.files
+    frames = [frame for event in found.events for frame in event.frames()]
     tables: list[Table] = []
     passed_over: dict[Path, NotObservations] = {}
     # Tables go first, since the options that are meant for them must not reach the radar.

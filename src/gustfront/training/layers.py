@@ -1,5 +1,6 @@
 """TOML files that build on each other, as recipes and experiments do."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -28,14 +29,15 @@ def read_layers(
     A base is one of the `known` names, or a path that starts from the file that names it.
     """
     layers: list[tuple[dict[str, Any], Path]] = []
-    folder, base = Path(), str(source)
+    folder, base = Path(), os.fspath(source)
     for _ in range(_MAX_BASES):
         name = base.strip().lower()
         path = known.get(name) or folder / Path(base.strip()).expanduser()
         if name and of_folder and path.is_dir():
             return [(of_folder(path), path), *layers]
         if not path.is_file():
-            raise GustfrontError(f"{base!r} is neither {what} nor a file; {suggest(name, known)}")
+            nearest = suggest(Path(name).name, known)
+            raise GustfrontError(f"{base!r} is neither {what} nor a file; {nearest}")
         settings, folder = plain_keys(read_toml(path)), path.parent
         if not settings:
             raise GustfrontError(f"{path} is empty")

@@ -1,0 +1,146 @@
+"""What one forecast costs: parameters, multiply-adds, time and memory."""
+
+import json
+import math
+import statistics
+import tempfile
+import time
+import tracemalloc
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from torch.profiler import ProfilerActivity, profile
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+
+from gustfront.core.grid import Grid
+from gustfront.core.observations import convert, step_of, times_of
+from gustfront.core.windows import Window, history_indices, read_window
+from gustfront.models.adapt import adapt, companions_for
+from gustfront.models.drift_shipped import ShippedDrift
+from gustfront.models.learned import LearnedModel
+from gustfront.models.protocol import Model, Request
+from gustfront.verification.cases import Job
+
+_REPEATS = 5
+
+
+def costs_of(models: Sequence[Model], events: Sequence[xr.Dataset], job: Job) -> pd.DataFrame:
+    """From decoded frames to fields, in the middle of the longest test event on the usual grid."""
+    event = max(events, key=lambda e: (Grid.of(e).shape == job.grid.shape, e.sizes["time"]))
+    event = convert(event, job.settings.quantity.name)
+    return pd.DataFrame([_costs(model, event, job) for model in models])
+
+
+def _costs(model: Model, event: xr.Dataset, job: Job) -> dict[str, Any]:
+    own, needs, times = step_of(event) or job.lead_times[0], model.needs, times_of(event)
+    step = needs.step or own
+    history = max(needs.history, needs.cloudy_history * (job.settings.quantity.name == "aod"))
+    last = min(max(len(times) // 2, int((history - 1) * step / own)), len(times) - 1)
+    window = read_window(
+        adapt(event, own, needs, model.name)[0],
+        history_indices(times, last, step, history),
+        step,
+        companions_for(event, needs, model.name),
+    )
+    request = Request(job.lead_times / step, job.settings.thresholds * needs.probabilistic)
+    windows = _ever_new(window)
+
+    def forecast() -> Callable[[], Any]:
+        fresh = next(windows)
+        return lambda: deque(model.predict(fresh, request), 0)
+
+    learned = model.run if isinstance(model, ShippedDrift) else model
+    weights = list(learned.module.parameters()) if isinstance(learned, LearnedModel) else []
+    device = weights[0].device if weights else torch.device("cpu")
+    seconds = [_seconds(forecast()) for _ in range(_REPEATS + 1)][1:]
+    threads = f"CPU, {torch.get_num_threads()} threads".replace(" 1 threads", " 1 thread")
+    where = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return {
+        "model": model.name,
+        "parameters": sum(weight.numel() for weight in weights),
+        "multiply_adds": multiply_adds(forecast()) if weights else math.nan,
+        "latency_ms": 1e3 * statistics.median(seconds),
+        "peak_mb": (peak_bytes(forecast(), device) + sum(w.nbytes for w in weights)) / 1e6,
+        "device": threads if where == "cpu" else where,
+        "grid": "{} x {}".format(*window.grid.shape),
+    }
+
+
+def _ever_new(window: Window) -> Iterator[Window]:
+    """A model may remember frames that it has seen, and the cost is that of new ones."""
+    while True:
+        window = replace(window, frames=[frame + np.float32(1e-4) for frame in window.frames])
+        yield window
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def multiply_adds(work: Callable[[], Any]) -> int:
+    """Of torch's convolutions, matrix products and attention."""
+    aten = torch.ops.aten
+    # Kernels that torch's counter does not know.
+    formulas = {
+        aten._scaled_dot_product_flash_attention_for_cpu: (
+            lambda q, k, v, *_, **__: sdpa_flop_count(q, k, v)
+        ),
+        aten.mkldnn_rnn_layer: (
+            lambda x, first, second, *_, **__: (
+                2 * math.prod(x[:-1]) * (math.prod(first) + math.prod(second))
+            )
+        ),
+    }
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        work()
+    return int(counter.get_total_flops()) // 2
+
+
+def peak_bytes(work: Callable[[], Any], device: torch.device) -> int:
+    """The most that `work` holds on a GPU or, on a CPU, in tensors plus the most in arrays."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        work()
+        return torch.cuda.max_memory_allocated(device) - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        tracemalloc.start()
+        try:
+            work()
+            arrays = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    with tempfile.TemporaryDirectory() as folder:
+        profiler.export_chrome_trace(trace := str(Path(folder, "trace.json")))
+        events = json.loads(Path(trace).read_bytes())["traceEvents"]
+    changes = sorted((e["ts"], e["args"]["Bytes"]) for e in events if e["name"] == "[memory]")
+    return arrays + int(np.cumsum([0, *(size for _, size in changes)]).max())
+
+
+def readable_costs(costs: pd.DataFrame) -> pd.DataFrame:
+    def counted(number: float) -> str:
+        if not number > 0:
+            return "-"
+        power = min(int(math.log10(number)) // 3, 4)
+        return f"{number / 1000**power:.4g} {' kMGT'[power]}".strip()
+
+    return pd.DataFrame(
+        {
+            "model": costs["model"],
+            "parameters": costs["parameters"].map(counted),
+            "multiply-adds": costs["multiply_adds"].map(counted),
+            "latency": costs["latency_ms"].map("{:.1f} ms".format),
+            "peak memory": costs["peak_mb"].map("{:.1f} MB".format),
+            "grid": costs["grid"],
+            "on": costs["device"],
+        }
+    )

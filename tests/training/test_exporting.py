@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import gustfront
+from gustfront import GustfrontError
+from gustfront.core.windows import read_window
+from gustfront.models.drift_shipped import FOLDER
+from gustfront.models.runs import save_run
+from gustfront.training.data import prepare
+from gustfront.training.recipes import load_recipe
+from gustfront.training.trainer import _manifest
+from tests.weather import storm
+
+CASES = {
+    "stfft": (lambda seed: storm(5, (18, 22), seed=seed, first_time=None), {"width": 2}),
+    "stgaf": (
+        lambda seed: gustfront.simulate_wind(frames=5, size=18, seed=seed),
+        {"width": 4, "units": 1},
+    ),
+    "dustnet": (
+        lambda seed: gustfront.simulate_dust(frames=5, size=16, seed=seed),
+        {"hidden": 4, "width": 4, "lstm": 4, "tcn": [4]},
+    ),
+}
+
+
+def shaken_run(name, folder):
+    """Every weight is random, since many start at zero and would hide a fault."""
+    make, network = CASES[name]
+    recipe = load_recipe(name, {"history": 2, "leads": 1, "network": network})
+    recipe = recipe.model_copy(update={"wrapper": recipe.wrapper.replace("moving", "residual")})
+    data = prepare(recipe, make(0), make(1), None)
+    module = data.recipe.network.forecaster(data.recipe, data.scaling)
+    module.calibrate([data.training.history(0)])
+    torch.manual_seed(0)
+    for weight in module.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    save_run(folder, _manifest(data, []), module.state_dict())
+    return gustfront.load_model(folder), make(2).isel(time=slice(2))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_onnx_runtime_gives_the_runs_forecast(name, tmp_path, cli):
+    run, event = shaken_run(name, tmp_path / "run")
+    assert cli("export", run.path, "-o", tmp_path / "a.onnx")[::2] == (0, "")
+    assert b"site-packages" not in (tmp_path / "a.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    expected = gustfront.forecast(event, run, lead=run.step)[about["quantity"]].values
+    if about["scaled"]:  # from the metadata alone, as the docs have it
+        mean, std, knee = (about["scaling"][key] for key in ("mean", "std", "knee"))
+        values, others = event[about["quantity"]].values, about["channels"][2:]
+        scaled = ((np.arcsinh(values / knee) if knee else values) - mean) / std
+        radar = [np.where(event[other] >= 10, event[other], 0) for other in others]
+        frames = np.stack([scaled, np.ones_like(scaled), *radar], 1)[None]
+        output = session.run(None, {"frames": frames})[0][0]
+        np.testing.assert_allclose(output, run.module(torch.tensor(frames)).detach()[0], atol=1e-4)
+        output = np.sinh(output * std + mean) * knee if knee else output * std + mean
+        counted = expected > 0.1
+    else:
+        window = read_window(event, [0, 1], run.step, run.needs.inputs)
+        aod, *others = run.module.inputs(window, (slice(0, 12), slice(0, 16)))
+        arrays = [aod, ~np.isnan(aod), *others]
+        names = ["aod", "valid", "weather", "land", "metric"]
+        feed = {n: a[None].astype(np.float32) for n, a in zip(names, arrays, strict=True)}
+        output, counted = session.run(None, feed)[0][0, :, 0], ~np.isnan(expected)
+    assert counted.mean() > 0.2
+    np.testing.assert_allclose(output[counted], expected[counted], 1e-4, 1e-4)
+
+
+def test_what_cannot_be_exported(tmp_path):
+    for name, shape, cause in [
+        ("a.nc", None, r"end in \.onnx"),
+        ("a.onnx", (10**6, 8), "2 to 2048"),
+        ("a.onnx", (8, 8), "drift works along paths"),
+    ]:
+        with pytest.raises(GustfrontError, match=cause):
+            gustfront.export(FOLDER, tmp_path / name, shape=shape)
+    assert not list(tmp_path.iterdir())
