@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gustfront.simulation.dust import simulate_dust
     from gustfront.simulation.rain import simulate_rain
     from gustfront.simulation.wind import simulate_wind
+    from gustfront.training.comparison import compare
+    from gustfront.training.exporting import export
     from gustfront.training.trainer import train
     from gustfront.verification.hindcast import verify
     from gustfront.verification.scoring import score
@@ -33,6 +35,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "as_forecast": "io.any_forecast",
     "as_observations": "core.observations",
+    "compare": "training.comparison",
+    "export": "training.exporting",
     "fetch": "io.feeds",
     "forecast": "models.forecasting",
     "info": "io.summary",
@@ -58,6 +62,8 @@ __all__ = [
     "GustfrontError",
     "as_forecast",
     "as_observations",
+    "compare",
+    "export",
     "fetch",
     "forecast",
     "info",

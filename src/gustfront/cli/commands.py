@@ -112,41 +112,6 @@ def forecast(
 
 
 @reads_files
-def train(
-    recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="A shipped recipe, or a TOML file.")
-    ],
-    inputs: Inputs,
-    out: Annotated[Path, text("The run's folder.", "RUN", "--out", "-o")],
-    validate: Annotated[list[str] | None, text("Data to validate on. Repeatable.", "INPUT")] = None,
-    split: Annotated[Path | None, text("A TOML file of events or periods.", "FILE")] = None,
-    max_time: Annotated[str | None, text("Finish within this time.", "DURATION")] = None,
-    overrides: Annotated[
-        list[str] | None, text("Change a recipe key. Repeatable.", "KEY=VALUE", "--set")
-    ] = None,
-    seed: Annotated[int | None, text("Short for --set seed=N.", "N")] = None,
-    device: Device = None,
-    **reading: Any,
-) -> None:
-    """Train a network. Repeat the command to resume an interrupted run."""
-    chosen = [f"quantity={reading['quantity']}"] if "quantity" in reading else []
-    run = gustfront.train(
-        recipe,
-        gustfront.open_archive(inputs, **reading),
-        out=out,
-        validate=gustfront.open_archive(validate, **reading) if validate else None,
-        split=split,
-        max_time=max_time,
-        overrides=[*chosen, *(overrides or ())],
-        seed=seed,
-        device=device,
-    )
-    manifest = run.manifest
-    scores = f"CSI {manifest.validation_csi:.4f}, RMSE {manifest.validation_rmse:.4g}"
-    typer.echo(f"{out}: validation {scores} at epoch {manifest.best_epoch}")
-
-
-@reads_files
 def plot(
     inputs: Inputs,
     out: Annotated[Path, text("Panels (.png) or an animation (.gif).", "FILE", "--out", "-o")],

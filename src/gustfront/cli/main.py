@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 import gustfront
-from gustfront.cli.commands import forecast, info, ingest, plot, simulate, train
+from gustfront.cli.commands import forecast, info, ingest, plot, simulate
 from gustfront.cli.demo import demo
+from gustfront.cli.research import compare, export, train
 from gustfront.cli.serving import fetch, serve, warn
 from gustfront.cli.verifying import score, verify
 from gustfront.core.errors import GustfrontError, log
@@ -25,7 +26,7 @@ app = typer.Typer(
 )
 for command in (demo, info, ingest, forecast, train, verify, score, plot, simulate):
     app.command()(command)
-for command in (fetch, serve, warn):
+for command in (compare, export, fetch, serve, warn):
     app.command()(command)
 
 
