@@ -12,6 +12,7 @@ from gustfront.core.forecasts import Lead
 from gustfront.io import atomic
 from gustfront.io.readers import netcdf
 from gustfront.models.classical import Persistence
+from gustfront.networks import StgafNet
 from gustfront.service import cycle, sources
 from gustfront.service.clocks import Replay
 from gustfront.service.config import load_config
@@ -213,6 +214,24 @@ def test_a_bad_row_is_named_and_costs_no_other(tmp_path, row, cause):
     expected = gustfront.forecast(gustfront.open(clean), lead="5min")
     xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
     assert cause in live.get("/health")["problems"][0]
+
+
+def test_a_wind_network_encodes_each_frame_once(tmp_path, monkeypatch):
+    table = stations.readings(30, "2024-06-01T12:00", "5min")
+    brief = {"history": 3, "leads": 2, "epochs": 1, "steps_per_epoch": 1, "network.width": 4}
+    everything = gustfront.open(stations.save(table, tmp_path / "all.csv"))
+    run = gustfront.train("stgaf", everything, out=tmp_path / "run", overrides=brief)
+    encode, encoded = StgafNet.encode, []
+    monkeypatch.setattr(StgafNet, "encode", lambda net, x: encoded.append(len(x)) or encode(net, x))
+    log = stations.save(table[:25], tmp_path / "wind.csv")
+    live = Live(tmp_path, inputs=[log], model=str(run.path), keep="1min")
+    for count in (5, 6, 7):
+        stations.save(table[: 5 * count], log)
+        live.clock.time = START + count * STEP
+        live.settle()
+    assert sum(encoded) == 3 + 1 + 1
+    expected = gustfront.forecast(gustfront.open(log), run)
+    xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
 
 
 def test_dust_is_served_with_its_weather_and_falls_back_without(tmp_path):
