@@ -1,4 +1,4 @@
-"""Nine events, made to look like the weather of many climates seen by many radars."""
+"""Eight events, made to look like the weather of many climates seen by many radars."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from gustfront.core.quantities import QUANTITIES
+from gustfront.models.drift_pyramid import resize
 from gustfront.models.drift_samples import Clip, crop
-from gustfront.models.drift_scene import Past, resize
+from gustfront.models.drift_scene import Past
+from gustfront.models.drift_signal import RAIN
 
-RAIN = QUANTITIES["rain_rate"]
 SIDE_KM = 512
-_LEADS = 7
+_LEADS = 6
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,22 @@ def _between(low: float, high: float, rng: np.random.Generator) -> float:
 
 def draw(event: Event, rng: np.random.Generator) -> Clip:
     """A random part of the event, at another size, pace, speed and strength."""
+    # The storms were picked for growing heavy. Run backward, they teach decay too.
+    frames = event.frames[::-1] if rng.random() < 0.3 else event.frames
     fine = event.km < 1.5
-    skip = rng.choice([1, 1, 2, 3] if fine else [1] * 7 + [2])
-    history = rng.choice([2, 3, 4, 4, 4, 4, 4])
+    skip = rng.choice([1, 1, 1, 2, 3] if fine else [1] * 9 + [2])
+    history = rng.choice([2, 3, 4, 4, 4, 4, 4, 4, 4, 7 if skip == 1 else 4])
     step = min(event.minutes * (_between(0.4, 1.4, rng) if rng.random() < 0.6 else 1), 15 / skip)
-    now = rng.integers((history - 1) * skip, len(event.frames) - (12 if fine else 8))
-    later = np.arange(1, min(int(125 / step), len(event.frames) - 1 - now) + 1)
+    now = rng.integers((history - 1) * skip, len(frames) - (12 if fine else 8))
+    later = np.arange(1, min(int(125 / step), len(frames) - 1 - now) + 1)
     odds = later**-0.5
     leads = np.sort(rng.choice(later, min(_LEADS, len(later)), False, odds / odds.sum()))
     ages = skip * np.arange(history)[::-1]
-    size = round(SIDE_KM / (_between(0.85, 1.8, rng) if fine else _between(1.1, 2.7, rng)))
-    past = Past([event.frames[now - age] for age in ages], ages * step, RAIN, (SIDE_KM / size,) * 2)
-    clip = Clip(past, [event.frames[now + lead] for lead in leads], leads * step)
-    clip = crop(clip, (size, size), rng, pan=15 if rng.random() < 0.4 else 0)
-    if rng.random() < 0.2:
+    size = round(SIDE_KM / (_between(0.85, 1.8, rng) if fine else _between(0.95, 2.7, rng)))
+    past = Past([frames[now - age] for age in ages], ages * step, RAIN, (SIDE_KM / size,) * 2)
+    clip = Clip(past, [frames[now + lead] for lead in leads], leads * step)
+    clip = crop(clip, (size, size), rng, pan=18 if rng.random() < 0.5 else 0)
+    if rng.random() < 0.15:
         size = round(SIDE_KM / rng.uniform(1.3 * SIDE_KM / size, 4.2))
         clip = clip.showing([resize(frame, (size, size)) for frame in clip.frames])
         clip = replace(clip, past=replace(clip.past, spacing=(SIDE_KM / size,) * 2))
@@ -51,23 +53,37 @@ def draw(event: Event, rng: np.random.Generator) -> Clip:
 
 
 def _by_another_radar(frames: list, gain: float, rng: np.random.Generator) -> list:
-    """Another calibration, sensitivity and coding, with holes and clutter."""
+    """Another calibration, sharpness, sensitivity and coding, with hills, holes and clutter."""
+    size = len(frames[0])
     power, floor = math.exp(rng.normal(0, 0.13)), _between(0.04, 0.37, rng)
     quantum = rng.choice([0, 0, 0, 0.12, rng.uniform(0.1, 0.6)])
     classes = rng.choice([0, 0, 0, 0, rng.uniform(0.15, 0.7)])
-    holes, clutter = _holes(len(frames[0]), rng), _clutter(len(frames[0]), rng)
+    softness = rng.choice([0, 0, 0, rng.uniform(0.5, 1.3)])
+    speckle = rng.choice([0, 0, 0, 0, rng.uniform(0.3, 1.2)])
+    holes, clutter, hills = _holes(size, rng), _clutter(size, rng), _hills(size, rng)
     seen = []
     for frame in frames:
+        frame = cv2.GaussianBlur(frame, (0, 0), softness) if softness else frame
         frame = np.maximum(frame, clutter * np.float32(math.exp(rng.normal(0, 0.2))))
         level = cv2.log(np.fmax(frame, np.float32(1e-3)) / 2) * power
-        level += math.log(gain) + rng.normal(0, 0.02)
+        level += hills + (math.log(gain) + rng.normal(0, 0.02))
+        if speckle:
+            level += (rng.random(level.shape, np.float32) - 0.5) * float(speckle)
         values = 2 * cv2.exp(np.rint(level / float(classes)) * float(classes) if classes else level)
         if quantum:
             values = np.rint(values / float(quantum)) * float(quantum)
-        values[(values < floor) | (frame <= 0)] = 0
+        values *= (values >= floor) & (frame > 0)
         values[holes | np.isnan(frame)] = np.nan
         seen.append(values.clip(max=RAIN.plausible[1]))
     return seen
+
+
+def _hills(size: int, rng: np.random.Generator) -> np.ndarray | float:
+    """The logarithm of a gain that stays in place, as slopes and a radar's range give."""
+    if rng.random() > 0.35:
+        return 0.0
+    coarse = rng.standard_normal((int(_between(8, 40, rng)),) * 2, np.float32)
+    return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC) * rng.uniform(0.15, 0.6)
 
 
 def _clutter(size: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,20 +2,41 @@ import numpy as np
 import torch
 from scipy import stats
 
-from gustfront.networks.drift.mixture import chances, crossing, log_odds
-
-LEVELS = torch.linspace(0, 6, 13)
-
-
-def test_chances_are_a_mixture_of_logistics():
-    shares, centres, widths = [0.2, 0.5, 0.3], [-1.0, 2.0, 3.5], np.array([1.0, 0.3, 0.6])
-    mixture = torch.tensor([*shares, *centres, *1 / widths], dtype=torch.float32)[:, None]
-    expected = stats.logistic.sf(LEVELS[:, None], centres, widths) @ shares
-    np.testing.assert_allclose(chances(mixture, LEVELS)[:, 0], expected, atol=1e-6)
+from gustfront.models.drift_scene import Past, describe
+from gustfront.models.drift_signal import RAIN, climb
+from gustfront.networks import Drift
+from gustfront.networks.drift.serving import NumpyDrift
+from tests.weather import showers
 
 
-def test_crossing_inverts_a_logistic_and_stays_on_the_ladder():
-    wanted = np.array([0.9999, 0.9, 0.5, 0.03, 1e-5], np.float32)
-    odds = log_odds(torch.tensor(stats.logistic.sf(LEVELS[:, None], 2.2, 0.5), dtype=torch.float32))
-    found = crossing(odds - log_odds(torch.from_numpy(wanted)), LEVELS)
-    np.testing.assert_allclose(found, stats.logistic.isf(wanted, 2.2, 0.5).clip(0, 6), atol=1e-3)
+def test_numpy_and_torch_give_the_same_mixtures():
+    frames = showers((70, 100), range(4), (2, -1))
+    frames[:, :9, :30] = np.nan
+    scene = {k: v[None] for k, v in describe(Past(frames, [15, 10, 5, 0], RAIN, (1.3, 1))).items()}
+    torch.manual_seed(0)
+    trained = Drift(16).requires_grad_(False)
+    for weight in trained.parameters():
+        weight += 0.05 * torch.randn_like(weight)
+    served = NumpyDrift({name: w.numpy() for name, w in trained.state_dict().items()})
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1.1, 1.1, (2, 1, 500)).astype(np.float32)
+    hours = rng.uniform(0.05, 2, (1, 1, 500)).astype(np.float32)
+    tensors = {name: torch.from_numpy(table) for name, table in scene.items()}
+    expected = trained(tensors, torch.from_numpy(points), torch.from_numpy(hours))
+    found = served.read(scene, points, served.steer(scene, points, hours), hours)
+    # OpenCV 4 rounds places to a 32nd of a pixel.
+    np.testing.assert_allclose(found, expected, rtol=0.02, atol=0.02)
+    assert found.std(-1).min() > 0.02
+
+
+def test_chances_are_those_of_a_mixture_of_logistics():
+    shares, centres, slopes = mixture = np.array([[0.2, 0.5, 0.3], [-1, 2, 3], [1, 4, 0.5]])
+    levels = np.linspace(-2, 6, 9)
+    expected = stats.logistic.sf(levels[:, None], centres, 1 / slopes) @ shares
+    found = NumpyDrift({}).chances(mixture.reshape(9, 1, 1), levels)
+    np.testing.assert_allclose(found.ravel(), expected)
+
+
+def test_the_estimate_is_where_the_margins_last_cross_zero():
+    margins = np.array([[-1, -2, -3], [1, -3, -4], [2, -1, 1], [3, 2, 1], [-1, 1, -1]], np.float32)
+    assert climb(margins.T, np.float32([1, 2, 4])).tolist() == [0, 1.25, 4, 4, 3]

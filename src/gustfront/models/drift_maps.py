@@ -5,25 +5,27 @@ points thin out with lead, as the forecast grows smoother. Nothing is tiled, so 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
-from gustfront.models.drift_scene import CELL_KM, NODE, resize
-from gustfront.networks.drift.mixture import chances, crossing, log_odds
-from gustfront.networks.drift.network import Drift, Scene, look_up, unseen_by
+from gustfront.models.drift_pyramid import CELL_KM, NODE, resize
+from gustfront.models.drift_scene import Past, describe
+from gustfront.models.drift_signal import climb, ladder
+from gustfront.networks.drift.serving import NumpyDrift
 
-_CHUNK = 8192
+_CHUNK = 4096
 """Points at a time, so that the network's activations stay in cache."""
-_KM_PER_HOUR_OF_LEAD, _COARSEST_KM = 13.0, 8.0
+_KM_PER_HOUR_OF_LEAD, _COARSEST_KM = 12.0, 6.0
 _WORTH_DETAIL = 0.04
 _REGION_KM = 150.0
-CUT = [0.47, 0.47, 0.17]
+_PEAK_NODES = 7
+_CUT, _CUT_BY_LEAD, _CUT_BY_SHARPNESS = 0.48, 0.12, 0.5
+_TINY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -40,87 +42,111 @@ class Maps:
     """How many cells beyond coverage that is."""
 
 
-@torch.inference_mode()
-def draw(
-    network: Drift, scene: Scene, hours: float, km: float, ladder: Field, levels: Field
-) -> Maps:
-    """The best estimate, found on the signals of `ladder`, and the chances of `levels`."""
-    device = scene["pixels"].device
-    rungs, wanted = (torch.from_numpy(each).to(device) for each in (ladder, levels))
-    both, order = torch.cat([rungs, wanted]).unique(return_inverse=True)
-    on_ladder, on_levels = order[: len(rungs)], order[len(rungs) :]
-
-    lattice = scene["flows"].shape[-2:]
-    parts = []
-    for points, lead in _chunks(torch.arange(math.prod(lattice), device=device), lattice, hours):
-        steered = network.steer(scene, points, lead)
-        rough = chances(network.read(scene, points, steered, lead)[0], both)
-        upstream = look_up(scene["signs"], points + steered[:, :2])[0]
-        parts.append(torch.cat([steered[0], rough, upstream]))
-    table = torch.cat(parts, 1).unflatten(1, lattice)
-    offsets, rough, upstream = table.split([len(table) - len(both) - 1, len(both), 1])
-
-    stride = max(int(min(_KM_PER_HOUR_OF_LEAD * hours, _COARSEST_KM) / km), 1)
-    shape = [-(-side // stride) for side in scene["pixels"].shape[-2:]]
-    near_rain = _numpy((rough[on_ladder[0]] > _WORTH_DETAIL) | (upstream[0] > 0))
-    chosen = torch.from_numpy(np.flatnonzero(resize(near_rain, shape) > 0.25)).to(device)
-    planes = np.empty((len(levels), *shape), np.float32)
-    for plane, coarse in zip(planes, _numpy(rough[on_levels]), strict=True):
-        plane[:] = resize(coarse, shape)
-    flat = torch.from_numpy(planes).flatten(1)
-
-    odds, sums = [], rungs.new_zeros(2 * len(rungs), math.prod(lattice))
-    for index, (points, lead) in zip(
-        chosen.split(_CHUNK), _chunks(chosen, shape, hours), strict=False
-    ):
-        fine = chances(network.read(scene, points, look_up(offsets[None], points), lead)[0], both)
-        flat[:, index.cpu()] = fine[on_levels].cpu()
-        fine = fine[on_ladder]
-        odds.append(log_odds(fine).half())
-        row, column = (index[::3] // shape[1], index[::3] % shape[1])
-        nodes = row * lattice[0] // shape[0] * lattice[1] + column * lattice[1] // shape[1]
-        sums.index_add_(1, nodes, torch.cat([fine[:, ::3], fine[:, ::3].square()]))
-
-    cuts = _cuts(_numpy(sums.unflatten(1, lattice)), hours).to(device)
-    signal = torch.zeros(shape)
-    for index, each, (points, _) in zip(
-        chosen.split(_CHUNK), odds, _chunks(chosen, shape, hours), strict=False
-    ):
-        signal.view(-1)[index.cpu()] = crossing(each - look_up(cuts, points)[0], rungs).cpu()
-    return Maps(signal.numpy(), planes, _numpy(offsets[:2]), _unseen(scene, offsets[None, :2]))
+def log_odds(chance: Field) -> Field:
+    chance = chance.clip(_TINY, 1 - _TINY)
+    return np.log(chance / (1 - chance))
 
 
-def _numpy(tensor: Tensor) -> Field:
-    return tensor.float().cpu().numpy()
+class Mapper:
+    """Draws any lead from one past, with the chances of reaching the signals `levels`."""
+
+    def __init__(self, network: NumpyDrift, past: Past, levels: Field) -> None:
+        self.network, self.past, self.rungs = network, past, ladder(past.quantity)
+        self.scene = {name: table[None] for name, table in describe(past).items()}
+        self.lattice = self.scene["flow"].shape[1:3]
+        self.levels, order = np.unique(np.concatenate([self.rungs, levels]), return_inverse=True)
+        self.on_ladder, self.asked = np.split(order, [len(self.rungs)])
+        peaks = _highest(self.scene["pixels"][0, ..., 0], self.lattice)
+        nearby = cv2.dilate(peaks, np.ones((_PEAK_NODES,) * 2, np.uint8))
+        self.peaks = np.dstack([peaks, nearby])[None]
+
+    def draw(self, hours: float) -> Maps:
+        network, look_up = self.network, self.network.look_up
+        parts = [self._roughly(points, hours) for _, points in _everywhere(self.lattice)]
+        steered, rough, peaks = (
+            np.concat(each, -1).reshape(-1, *self.lattice) for each in zip(*parts, strict=True)
+        )
+        offsets = np.dstack(list(steered))[None]
+
+        stride = max(int(min(_KM_PER_HOUR_OF_LEAD * hours, _COARSEST_KM) / self.past.km), 1)
+        shape = [-(-side // stride) for side in self.past.frames[-1].shape]
+        near_rain = (rough[self.on_ladder[0]] > _WORTH_DETAIL) | (peaks[0] >= self.rungs[0])
+        chosen = np.flatnonzero(resize(near_rain.astype(np.float32), shape) > 0.25)
+        planes = np.empty((len(self.asked), *shape), np.float32)
+        for plane, level in zip(planes, self.asked, strict=True):
+            plane[:] = resize(rough[level], shape)
+        odds, sums = [], np.zeros((2 * len(self.rungs), math.prod(self.lattice)), np.float32)
+        for index, points in _chunks(chosen, shape):
+            fine = self._chances(points, look_up(offsets, points), hours)[:, 0]
+            for plane, level in zip(planes, self.asked, strict=True):
+                plane.ravel()[index] = fine[level]
+            # In 16 bits: a continent has millions of points.
+            odds.append((log_odds(fine[self.on_ladder]) * 1024).astype(np.int16))
+            _add_by_node(sums, fine[self.on_ladder], points, self.lattice)
+
+        cuts, signal = _cuts(sums.reshape(-1, *self.lattice), hours), np.zeros(shape, np.float32)
+        for (index, points), each in zip(_chunks(chosen, shape), odds, strict=True):
+            signal.ravel()[index] = climb(each - 1024 * look_up(cuts, points)[:, 0], self.rungs)
+        if self.past.quantity.name == "rain_rate":
+            # Where rain is even, so are the chances of heavier rain, and a cut would pass them all.
+            np.minimum(signal, resize(peaks[1], shape), out=signal)
+
+        cells, way = self.scene["beyond"].shape[1:3], np.ascontiguousarray(offsets[..., :2])
+        unseen = [
+            network.beyond_coverage(self.scene, points + look_up(way, points))
+            for _, points in _everywhere(cells)
+        ]
+        return Maps(signal, planes, steered[:2], np.concat(unseen, -1).reshape(cells))
+
+    def _roughly(self, points: Field, hours: float) -> tuple[Field, Field, Field]:
+        offsets = self.network.steer(self.scene, points, np.full_like(points[:1], hours))
+        peaks = self.network.look_up(self.peaks, points + offsets[:2])
+        return offsets, self._chances(points, offsets, hours), peaks
+
+    def _chances(self, points: Field, offsets: Field, hours: float) -> Field:
+        mixture = self.network.read(self.scene, points, offsets, np.full_like(points[:1], hours))
+        return self.network.chances(mixture, self.levels).clip(0, 1)
 
 
-def _chunks(
-    indices: Tensor, shape: "list[int] | torch.Size", hours: float
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """The centres of a grid's pixels, by flat index, and the lead of each."""
-    for index in indices.split(_CHUNK) if len(indices) else ():
-        row = index // shape[1]
-        points = torch.stack([(index - row * shape[1] + 0.5) / shape[1], (row + 0.5) / shape[0]])
-        yield 2 * points[None] - 1, points.new_full((1, 1, len(index)), hours)
+def _chunks(indices: NDArray[np.intp], shape: Sequence[int]) -> Iterator[tuple[np.ndarray, Field]]:
+    """Some flat indices of a grid's pixels at a time, and their centres."""
+    for first in range(0, len(indices), _CHUNK):
+        index = indices[first : first + _CHUNK]
+        rows = index // shape[1]
+        places = np.array([index - rows * shape[1], rows], np.float32)[:, None]
+        yield index, (2 * places + 1) / np.array(shape[::-1], np.float32)[:, None, None] - 1
 
 
-def _cuts(sums: Field, hours: float) -> Tensor:
-    """The log odds at which each level is forecast, from the sums of chances and their squares.
+def _everywhere(shape: Sequence[int]) -> Iterator[tuple[np.ndarray, Field]]:
+    return _chunks(np.arange(math.prod(shape)), shape)
+
+
+def _highest(plane: Field, shape: Sequence[int]) -> Field:
+    """The maximum under each pixel of another grid over the same ground."""
+    for axis, count in enumerate(shape):
+        plane = np.maximum.reduceat(plane, np.arange(count) * plane.shape[axis] // count, axis)
+    return plane
+
+
+def _add_by_node(sums: Field, chances: Field, points: Field, lattice: Sequence[int]) -> None:
+    """Add chances and their squares to the node that each point lies in. Every third will do."""
+    east, south = (points[:, 0, ::3] + 1) / 2
+    nodes = (south * lattice[0]).astype(int) * lattice[1] + (east * lattice[1]).astype(int)
+    order, some = np.argsort(nodes, kind="stable"), chances[:, ::3]
+    distinct, starts = np.unique(nodes[order], return_index=True)
+    sums[:, distinct] += np.add.reduceat(np.concat([some, some * some])[:, order], starts, 1)
+
+
+def _cuts(sums: Field, hours: float) -> Field:
+    """A table of the log odds at which each rung is forecast.
 
     Heavy rain is seldom likelier than not, so a median loses it. The cut falls where the region's
-    chances are spread thin, which keeps each level's area close to the area expected.
+    chances are spread thin, which keeps each rung's area close to the area expected.
     """
     shape = [-(-side // 2) for side in sums.shape[1:]]
-    sigma = _REGION_KM / (2 * NODE * CELL_KM)
     layers = np.dstack([resize(plane, shape) for plane in sums])
+    sigma = _REGION_KM / (2 * NODE * CELL_KM)
     blurred = cv2.GaussianBlur(layers, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
-    total, squares = torch.from_numpy(blurred).permute(2, 0, 1).chunk(2)
-    sharpness = (squares + 1e-6) / (total + 1e-6)
-    return log_odds((CUT[0] * hours ** CUT[2] * sharpness ** CUT[1]).clamp(0.04, 0.5))[None]
-
-
-def _unseen(scene: Scene, offsets: Tensor) -> Field:
-    shape = scene["place"].shape[-2:]
-    everywhere = torch.arange(math.prod(shape), device=offsets.device)
-    parts = [unseen_by(scene, p + look_up(offsets, p)) for p, _ in _chunks(everywhere, shape, 0)]
-    return _numpy(torch.cat(parts, -1).view(shape))
+    total, squares = np.split(np.asarray(blurred, np.float32) + _TINY, 2, -1)
+    cut = _CUT * hours**_CUT_BY_LEAD * (squares / total) ** _CUT_BY_SHARPNESS
+    return log_odds(cut.clip(0.05, 0.5))[None]

@@ -5,19 +5,21 @@ So members agree with the probabilities by construction, and the noise only lend
 
 import cv2
 import numpy as np
-import torch
 from scipy import fft
 
 from gustfront.core.arrays import Field
-from gustfront.models.drift_maps import Maps
-from gustfront.models.drift_scene import resize
-from gustfront.networks.drift.mixture import crossing, log_odds
+from gustfront.models.drift_maps import Maps, log_odds
+from gustfront.models.drift_pyramid import resize
 
 _FINEST_KM, _WIDEST_KM = 0.9, 150.0
-SLOPE = [1.25, 25.0]
+_SLOPE = 1.25
+"""Of the noise's amplitude against wavelength, on logarithmic axes."""
+_LIFETIME_MINUTES = 25.0
+"""Of a wave 20 km long."""
 _PERIOD = 2048
 """Pixels after which the noise repeats, which bounds its memory."""
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
+"""Values at a time, so that they stay in cache."""
 
 
 class Ensemble:
@@ -35,8 +37,8 @@ class Ensemble:
         waves = np.hypot(
             fft.fftfreq(self.size[0], height)[:, None], fft.rfftfreq(self.size[1], width)
         ).clip(1 / _WIDEST_KM)
-        self.amplitude = (waves ** -SLOPE[0]).astype(np.float32)
-        self.lifetime = (SLOPE[1] * (20 * waves) ** -0.8).astype(np.float32)
+        self.amplitude = (waves**-_SLOPE).astype(np.float32)
+        self.lifetime = (_LIFETIME_MINUTES * (20 * waves) ** -0.8).astype(np.float32)
         self.generators = np.random.default_rng(seed).spawn(-(-count // 2))
         # From rest: the first errors are small in scale, and wide ones take time to grow.
         self.spectra = np.zeros((len(self.generators), *waves.shape), np.complex64)
@@ -48,11 +50,7 @@ class Ensemble:
         fresh = self.amplitude * np.sqrt(1 - memory**2)
         scale = 1 / self._spread(self.amplitude**2 * -np.expm1(-2 * minutes / self.lifetime))
         origins = self._origins(maps.offsets)
-        planes = [resize(plane, self.shape).ravel() for plane in maps.chances[: len(ladder)]]
-        odds = log_odds(torch.from_numpy(np.stack(planes, axis=1)))
-        faintest = torch.special.ndtri(torch.from_numpy(planes[0]).clamp(0, 1)).numpy()
-        rungs = torch.from_numpy(ladder)
-        members = np.zeros((self.count, *self.shape), np.float32)
+        members = np.empty((self.count, *self.shape), np.float32)
         for pair, (spectrum, rng) in enumerate(zip(self.spectra, self.generators, strict=True)):
             # Each pixel sums many waves, so uniform draws make it normal too, at a third the cost.
             white = rng.random((*spectrum.shape, 2), np.float32) - np.float32(0.5)
@@ -60,15 +58,16 @@ class Ensemble:
             spectrum += white.view(np.complex64)[..., 0] * fresh
             still = fft.irfft2(spectrum, self.size, norm="forward") * np.float32(scale)
             method = cv2.INTER_NEAREST if self.grain.min() == 1 else cv2.INTER_CUBIC
-            noise = cv2.remap(still, origins, None, method, borderMode=cv2.BORDER_WRAP).ravel()
-            for member, draws in zip(
-                members[2 * pair : 2 * pair + 2], (noise, -noise), strict=False
-            ):
-                wet = torch.from_numpy(np.flatnonzero(draws < faintest))
-                for index in wet.split(_CHUNK):
-                    drawn = log_odds(torch.special.ndtr(torch.from_numpy(draws)[index]))
-                    margins = (odds.index_select(0, index) - drawn[:, None]).T.contiguous()
-                    torch.from_numpy(member).view(-1)[index] = crossing(margins, rungs)
+            noise = np.asarray(cv2.remap(still, origins, None, method, borderMode=cv2.BORDER_WRAP))
+            # From normal to logistic, to a ten-thousandth in chance (Bowling et al. 2009).
+            np.multiply(noise, 1.5976 + 0.070566 * noise * noise, out=members[2 * pair])
+            members[2 * pair + 1 : 2 * pair + 2] = -members[2 * pair]
+        planes = [resize(plane, self.shape).ravel() for plane in maps.chances[: len(ladder)]]
+        flat, size = members.reshape(self.count, -1), -(-_CHUNK // self.count)
+        for first in range(0, flat.shape[1], size):
+            part = slice(first, first + size)
+            odds = log_odds(np.stack([plane[part] for plane in planes]))
+            flat[:, part] = _quantiles(odds, flat[:, part].copy(), ladder)
         return members
 
     def _spread(self, power: Field) -> float:
@@ -82,3 +81,15 @@ class Ensemble:
         east = resize(offsets[0], self.shape) * (columns / 2) + np.arange(columns)
         south = resize(offsets[1], self.shape) * (rows / 2) + np.arange(rows)[:, None]
         return np.dstack([east * self.grain[1], south * self.grain[0]]).astype(np.float32)
+
+
+def _quantiles(odds: Field, draws: Field, ladder: Field) -> Field:
+    """The signals whose log odds of being reached are `draws`, given those of each rung."""
+    signals, climbed = (draws < odds[0]) * ladder[0], np.empty_like(draws)
+    reached = (odds[:-1] > draws.min(0)).any(1)
+    for rung in np.flatnonzero(reached):
+        height = ladder[rung + 1] - ladder[rung]
+        np.subtract(odds[rung], draws, out=climbed)
+        climbed *= height / np.maximum(odds[rung] - odds[rung + 1], 1e-6)
+        signals += climbed.clip(0, height, out=climbed)
+    return signals

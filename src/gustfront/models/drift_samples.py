@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gustfront.core.arrays import Field
-from gustfront.models.drift_scene import Past, describe, resize, to_signal
+from gustfront.models.drift_pyramid import resize
+from gustfront.models.drift_scene import TABLES, Past, describe
+from gustfront.models.drift_signal import to_signal
 
 POINTWISE = ("points", "hours", "observed", "weights")
-SAMPLE = ("pixels", "cells", "near", "around", "wide", "means", "place", "flows", "sampling")
-SAMPLE += POINTWISE  # type: ignore[assignment]
+SAMPLE = (*TABLES, *POINTWISE)
 
 _CANDIDATES = 3
 """Crops drawn for each one used. The odds follow their signal, or most would be dry."""
@@ -61,7 +62,8 @@ def sample(clip: Clip, count: int, rng: np.random.Generator) -> dict[str, Field]
     """
     scene, quantity = describe(clip.past), clip.past.quantity
     # One size, whatever the pixels were, so that scenes can be stacked.
-    scene["pixels"] = resize(scene["pixels"][0], [2 * n for n in scene["cells"].shape[1:]])[None]
+    shape = [2 * side for side in scene["cells"].shape[:2]]
+    scene["pixels"] = resize(scene["pixels"][..., 0], shape)[..., None]
     future = np.stack(clip.future)
     leads, rows, columns = (rng.integers(side, size=8 * count) for side in future.shape)
     places = (np.stack([columns, rows]) + 0.5) / np.array(future.shape[:0:-1])[:, None]

@@ -1,25 +1,28 @@
 """The pretrained `drift`: a run inside the package, and the range that it was trained for."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
 
+from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.provenance import EventRecord
 from gustfront.core.times import MINUTE, format_duration
 from gustfront.core.windows import Window
 from gustfront.models.classical import Extrapolation
+from gustfront.models.drift_nowcast import PIXEL_KM, STEP_MINUTES, nowcast
 from gustfront.models.protocol import Needs, Request
+from gustfront.networks.drift.serving import NumpyDrift
 
 if TYPE_CHECKING:
     from gustfront.models.runs import Run
 
 FOLDER = Path(__file__).with_name("weights") / "drift"
-PIXEL_KM = 0.25, 4.0
-STEP_MINUTES = 2.0, 15.0
 QUANTITIES = "rain_rate", "reflectivity"
 _REACH = np.timedelta64(2, "h")
 _MARGIN = 1.12
@@ -27,10 +30,14 @@ _MARGIN = 1.12
 
 
 @cache
-def _run(device: str | None) -> "Run":
-    from gustfront.models.runs import load_run  # torch loads only when it is needed
+def shipped_weights() -> dict[str, Field]:
+    stored = safetensors.numpy.load_file(FOLDER / "weights.safetensors")
+    return {name.removeprefix("network."): weight for name, weight in stored.items()}
 
-    return load_run(FOLDER, device or "cpu")  # its steps are too small to keep a GPU busy
+
+@cache
+def _manifest() -> dict[str, Any]:
+    return json.loads((FOLDER / "run.json").read_bytes())
 
 
 class ShippedDrift:
@@ -39,20 +46,23 @@ class ShippedDrift:
     name = "drift"
     needs = Needs(4, 2, Extrapolation.needs.horizon, probabilistic=True)
 
-    def __init__(self, device: str | None = None) -> None:
-        self.device = device
-
     @property
     def run(self) -> "Run":
-        return _run(self.device)
+        """On torch, to train on from."""
+        from gustfront.models.runs import load_run
+
+        return load_run(FOLDER, "cpu")
 
     @property
     def version(self) -> str:
-        return _run(self.device).version
+        return _manifest()["weights_sha256"][:12]
 
     @property
     def seen(self) -> list[EventRecord]:
-        return _run(self.device).seen
+        from pydantic import TypeAdapter  # slow to load, and a forecast does not need it
+
+        events = _manifest()["training_events"] + _manifest()["validation_events"]
+        return TypeAdapter(list[EventRecord]).validate_python(events)
 
     def outside_range(
         self, quantity: str, resolution: float | None, step: np.timedelta64, lead: np.timedelta64
@@ -69,4 +79,4 @@ class ShippedDrift:
         return None
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
-        return _run(self.device).predict(window, request)
+        return nowcast(NumpyDrift(shipped_weights()), window, request)

@@ -36,8 +36,7 @@ def load_model(model: ModelLike, device: str | None = None) -> Model:
     if not isinstance(model, str | os.PathLike):
         raise GustfrontError(f"a model is a name, a run folder or a Model, not {model!r}")
     if isinstance(model, str) and model.lower() in MODELS:
-        build = MODELS[model.lower()]
-        return ShippedDrift(device) if build is ShippedDrift else build()
+        return MODELS[model.lower()]()
     if Path(model).expanduser().is_dir():
         from gustfront.models.runs import load_run  # only runs need torch
 

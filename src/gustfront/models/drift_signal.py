@@ -1,0 +1,44 @@
+"""The scale of values that `drift` works on, which is the same for every quantity."""
+
+import numpy as np
+
+from gustfront.core.arrays import Field
+from gustfront.core.quantities import QUANTITIES, Quantity
+
+RAIN = QUANTITIES["rain_rate"]
+SLACK = 1e-4
+"""A value that equals a level reaches it, whatever the rounding on the way."""
+
+
+def to_signal(values: Field, quantity: Quantity) -> Field:
+    """0 is nothing, and each quantity spans what rain does."""
+    zero, gain = _scale(quantity)
+    return ((quantity.transform(values) - zero) * gain).clip(min=0)
+
+
+def from_signal(signal: Field, quantity: Quantity) -> Field:
+    zero, gain = _scale(quantity)
+    return quantity.untransform(signal / gain + zero)
+
+
+def _scale(quantity: Quantity) -> tuple[np.float32, np.float32]:
+    zero, top = quantity.transform(np.array([0, quantity.levels[-1]], np.float32))
+    return zero, RAIN.transform(np.array(RAIN.levels[-1], np.float32)) / (top - zero)
+
+
+def ladder(quantity: Quantity) -> Field:
+    """Signals from the faintest to the highest plausible, for rain each double the last."""
+    ends = to_signal(np.array([quantity.levels[0], quantity.plausible[1]], np.float32), quantity)
+    rungs = RAIN.transform(np.float32(2) ** np.arange(-2, 8, dtype=np.float32))
+    return np.concatenate([ends[:1], rungs[(ends[0] < rungs) & (rungs < ends[1])], ends[1:]])
+
+
+def climb(margins: Field, rungs: Field) -> Field:
+    """The signal at which `(rung, point)` margins last fall through 0; 0 if none is above it."""
+    ranks = np.arange(1, len(rungs) + 1, dtype=np.uint8)
+    passed = ((margins > 0) * ranks[:, None]).max(0).astype(np.intp)
+    lower, points = (passed - 1).clip(0, len(rungs) - 2), np.arange(len(passed))
+    above, below = margins[lower, points], margins[lower + 1, points]
+    share = (above / np.maximum(above - below, 1e-9)).clip(0, 1)
+    share[below > 0] = 1
+    return (rungs[lower] + share * np.diff(rungs)[lower]) * (passed > 0)
