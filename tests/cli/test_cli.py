@@ -41,12 +41,12 @@ def test_from_files_to_a_store_a_forecast_and_a_picture(cli, tmp_path):
     assert cli("forecast", store, "-o", out, "--lead", "30min") == (
         0,
         f"{out}\n",
-        "using the model extrapolation\n",
+        "using the model drift\n",
     )
     xr.testing.assert_equal(
         xr.load_dataset(out), gustfront.forecast(gustfront.open(store), lead="30min")
     )
-    assert "extrapolation from 2024-06-01T12:20" in cli("info", out)[1]
+    assert "drift from 2024-06-01T12:20" in cli("info", out)[1]
     for source in (out, store):
         assert cli("plot", source, "-o", tmp_path / "a.gif")[0] == 0
         assert Image.open(tmp_path / "a.gif").n_frames == (6 if source == out else 5)

@@ -16,7 +16,7 @@ def test_numpy_and_torch_give_the_same_mixtures():
     torch.manual_seed(0)
     trained = Drift(16).requires_grad_(False)
     for weight in trained.parameters():
-        weight += 0.05 * torch.randn_like(weight)
+        weight += 0.2 * torch.randn_like(weight)
     served = NumpyDrift({name: w.numpy() for name, w in trained.state_dict().items()})
     rng = np.random.default_rng(0)
     points = rng.uniform(-1.1, 1.1, (2, 1, 500)).astype(np.float32)

@@ -91,7 +91,8 @@ def memory(track: Track) -> list[Field]:
             planes.append(np.log(share * _pace(track.hours[index], 1)) + 1)
         planes.append(np.log((power + 1e-5) / (rain + 1e-3)) / 2 + 2)
     for level in range(1, 5):
-        late, early = (a.own[level] - b.own[level] for a, b in ((newest, previous), (previous, oldest)))  # fmt: skip
+        late = newest.own[level] - previous.own[level]
+        early = previous.own[level] - oldest.own[level]
         products = [late * late, early * early, late * early]
         if level in (2, 3):  # does growth travel with the rain, or stay over the same ground?
             way = np.dstack([resize(part, late.shape) for part in track.flow])
