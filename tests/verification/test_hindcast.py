@@ -16,7 +16,7 @@ EVENTS = season(5)
 
 @pytest.fixture(scope="module")
 def whole():
-    return gustfront.verify(EVENTS, lead="10min")
+    return gustfront.verify(EVENTS, "extrapolation", lead="10min")
 
 
 def counts_by_hand():
@@ -30,7 +30,9 @@ def counts_by_hand():
                 ]
                 for last in (3, 4, 5)
                 for nowcast in [
-                    gustfront.forecast(event, at=event["time"].values[last], lead="10min")
+                    gustfront.forecast(
+                        event, "extrapolation", at=event["time"].values[last], lead="10min"
+                    )
                 ]
             ]
             for event in EVENTS

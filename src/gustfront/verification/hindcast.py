@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,30 +11,32 @@ import xarray as xr
 from gustfront.core.archive import ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
-from gustfront.core.observations import convert, default_target, source_of, step_of, times_of
+from gustfront.core.observations import convert, default_target
 from gustfront.core.provenance import Seen
 from gustfront.core.quantities import MARSHALL_PALMER, get_quantity
 from gustfront.core.times import (
-    JITTER,
     DurationLike,
     TimeLike,
     format_duration,
-    match_times,
     parse_duration,
     parse_period,
 )
-from gustfront.core.windows import read_frame
 from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.classical import Persistence
-from gustfront.models.forecasting import full_history_start, lead_times_of, stream_forecast
+from gustfront.models.forecasting import lead_times_of, stream_forecast
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, default_model, load_model
-from gustfront.verification.cases import Case, LeadTimes, Planned, Source
+from gustfront.verification.cases import LeadTimes, Planned
 from gustfront.verification.evaluation import FAMILIES, evaluate, make_settings
 from gustfront.verification.points import Withheld, at_stations, pick_withheld
 from gustfront.verification.results import Scores
-
-_SCRAP = 6
+from gustfront.verification.selection import (
+    possible_cases,
+    spaced_cases,
+    supplied_cases,
+    unseen_cases,
+    with_steps,
+)
 
 
 def verify(
@@ -101,7 +103,7 @@ def verify(
     period = parse_period(start, end)
     spacing = None if every is None else parse_duration(every, "every")
 
-    events = _with_steps(archive)
+    events = with_steps(archive)
     lead_times = _lead_times(list(loaded.values()), [own for _, own in events], lead, step)
     sources = [partial(run_model, model, members, seed) for model in loaded.values()]
     records = Seen(record for model in loaded.values() for record in getattr(model, "seen", ()))
@@ -111,16 +113,16 @@ def verify(
         which = f", withheld from the gridding: {', '.join(withheld)}" if withheld else ""
         notes[f"Scored against the readings of stations{which}."] = None
     for event, own in events:
-        cases = _cases(event, own, list(loaded.values()), sources, lead_times, period)
+        cases = possible_cases(event, own, list(loaded.values()), sources, lead_times, period)
         observations = convert(event, target.name, zr)
         for name, model in loaded.items():
             notes |= dict.fromkeys(
                 f"{line}." for line in adapt(observations, own, model.needs, name)[1]
             )
-        unseen = _unseen(event, own, cases, lead_times[-1], records)
+        unseen = unseen_cases(event, own, cases, lead_times[-1], records)
         seen += len(cases) - len(unseen)
-        spaced = _thinned(unseen, spacing, own)
-        supplied = _supplied(observations, spaced, loaded)
+        spaced = spaced_cases(unseen, spacing, own)
+        supplied = supplied_cases(observations, spaced, loaded)
         unsupplied += len(spaced) - len(supplied)
         if supplied and pointwise:
             observations = at_stations(observations, others, withheld)
@@ -160,13 +162,6 @@ def verify(
         for side, counts in getattr(model, "intensities", {}).items():
             scores.diagnostics[f"dust/split/{name}: {side}"] = np.array(counts)
     return scores
-
-
-def _with_steps(archive: Sequence[xr.Dataset]) -> list[tuple[xr.Dataset, np.timedelta64]]:
-    """Less the scraps between outages, whose few frames suggest a step that the feed never had."""
-    events = [(event, own) for event in archive if (own := step_of(event))]
-    usual = {own for event, own in events if event.sizes["time"] >= _SCRAP}
-    return [(event, own) for event, own in events if own in usual or not usual]
 
 
 def run_model(
@@ -218,67 +213,3 @@ def _lead_times(
             f"the step must be a multiple of {format_duration(common)}, to meet the frames"
         )
     return min((lead_times_of(model, lead, step) for model in models), key=len)
-
-
-def _cases(
-    event: xr.Dataset,
-    step: np.timedelta64,
-    models: Sequence[Model],
-    sources: Sequence[Source],
-    lead_times: LeadTimes,
-    period: tuple[np.datetime64, np.datetime64],
-) -> list[Case]:
-    """Starts at which every model has all its history, and the event lasts to the last lead."""
-    times = times_of(event)
-    possible = (times >= period[0]) & (times <= period[1])
-    possible &= times + lead_times[-1] <= times[-1] + step * JITTER
-    cases = []
-    for last in np.flatnonzero(possible).tolist():
-        firsts = [full_history_start(model, times, last, step) for model in models]
-        if None not in firsts and (match_times(times, times[last] + lead_times, step) >= 0).any():
-            cases.append(Case(times[last], min(firsts), sources))  # type: ignore[type-var, arg-type]
-    return cases
-
-
-def _unseen(
-    event: xr.Dataset,
-    step: np.timedelta64,
-    cases: list[Case],
-    lead: np.timedelta64,
-    records: Seen,
-) -> list[Case]:
-    """The cases with no frame, from the history to the last lead, that a run has seen."""
-    if not (cases and records):
-        return cases
-    times = times_of(event)
-    stops = np.searchsorted(times, [case.time + lead + step * JITTER for case in cases], "right")
-    first = min(case.first_frame for case in cases)
-    seen = records.frames_of(event.isel(time=slice(first, stops[-1])))
-    return [
-        case
-        for case, stop in zip(cases, stops, strict=True)
-        if not seen[case.first_frame - first : stop - first].any()
-    ]
-
-
-def _supplied(event: xr.Dataset, cases: list[Case], models: Mapping[str, Model]) -> list[Case]:
-    """The cases at whose start every model has the companions that it needs."""
-    needed = {name for model in models.values() for name in model.needs.inputs}
-    if not all(source_of(event, name) for name in needed):
-        return []
-    starts = np.searchsorted(times_of(event), np.array([c.time for c in cases], "datetime64[s]"))
-    return [
-        case
-        for case, start in zip(cases, starts, strict=True)
-        if not any(np.isnan(read_frame(event, start, name)).all() for name in needed)
-    ]
-
-
-def _thinned(cases: list[Case], every: np.timedelta64 | None, step: np.timedelta64) -> list[Case]:
-    if every is None:
-        return cases
-    kept = cases[:1]
-    for case in cases[1:]:
-        if case.time - kept[-1].time >= every - step * JITTER:
-            kept.append(case)
-    return kept

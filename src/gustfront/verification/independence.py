@@ -1,5 +1,6 @@
 """Which cases share their weather, and so leave an interval's sample together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,4 +58,7 @@ def _overlapping(events: Sequence[Planned], lead: np.timedelta64) -> list[list[P
         for other in (i for i, theirs in going if record.may_share_weather(theirs)):
             groups[groups == groups[index]] = groups[other]
         going.append((index, record))
-    return [[events[i] for i in np.flatnonzero(groups == g)] for g in dict.fromkeys(groups)]
+    members = defaultdict(list)
+    for group, event in zip(groups, events, strict=True):
+        members[group].append(event)
+    return list(members.values())
