@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import distributed
 import pandas as pd
@@ -39,7 +38,7 @@ def scheduler(tmp_path_factory):
     contact = tmp_path_factory.mktemp("dask") / "scheduler.json"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", contact]
     worker = ["worker", "--nthreads", "1", "--no-nanny"]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with ExitStack() as running:
         for role in (
             ["scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"],

@@ -83,7 +83,7 @@ def test_one_long_event_is_resampled_in_long_blocks():
 def test_chunking_and_order_change_nothing(whole, events, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(evaluation, "_CASES_IN_TASK", chunk)
-        result = gustfront.verify(events, lead="10min")
+        result = gustfront.verify(events, "extrapolation", lead="10min")
     pd.testing.assert_frame_equal(result.table, whole.table, rtol=1e-9)
     np.testing.assert_allclose(result.diagnostics["maps"], whole.diagnostics["maps"], atol=1e-4)
 
