@@ -245,7 +245,7 @@ class DustNet(nn.Module):
         result = self.blend(features, total, quality)
         for refiner in self.refiners.values():
             result = refiner(features, result, quality)
-        result = result.clamp(0, MAX_AOD)
+        result = result.clamp(0.0, MAX_AOD)
         return Step(result, torch.cat([*parts, result - total], 1), quality, carried, physics)
 
 

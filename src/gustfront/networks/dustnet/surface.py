@@ -21,7 +21,7 @@ def speed(east: Tensor, north: Tensor) -> Tensor:
 def stability(wind: Tensor, air: Tensor, skin: Tensor, roughness: Tensor) -> Tensor:
     """Monin-Obukhov's z/L, from the bulk Richardson number."""
     richardson = GRAVITY * HEIGHT * (air - skin) / (air * wind**2)
-    zeta = richardson * torch.log(HEIGHT / roughness) / (1 - 5 * richardson.clamp(0, 0.19))
+    zeta = richardson * torch.log(HEIGHT / roughness) / (1 - 5 * richardson.clamp(0.0, 0.19))
     return zeta.clamp(-100, 2)
 
 
@@ -42,7 +42,7 @@ def moisture_factor(soil_water: Tensor, clay: float) -> Tensor:
 def drag_partition(roughness: Tensor) -> Tensor:
     """The share of the friction velocity that reaches the soil between roughness elements."""
     share = 1 - torch.log(roughness / _SMOOTH) / math.log(0.7 * (HEIGHT / _SMOOTH) ** 0.8)
-    return share.clamp(0.05, 1)
+    return share.clamp(0.05, 1.0)
 
 
 def saltation(friction: Tensor, threshold: Tensor, density: Tensor | float) -> Tensor:
