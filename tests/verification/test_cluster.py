@@ -104,7 +104,7 @@ def test_a_workers_error_arrives_as_one_line(scheduler, folder, tmp_path):
 
 def test_verify_also_when_a_worker_is_killed_midway(scheduler, folder, tmp_path):
     archive = gustfront.open_archive(folder)
-    here = gustfront.verify(archive, lead="10min")
+    here = gustfront.verify(archive, "extrapolation", lead="10min")
     fatal = Fatal(archive[3]["time"].values[4], tmp_path / "killed")
     for model in (Extrapolation(), fatal):
         there = gustfront.verify(archive, model, lead="10min", scheduler=scheduler)
