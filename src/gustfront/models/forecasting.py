@@ -1,7 +1,7 @@
 """The one path from observations to a forecast, for every model and every interface."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -97,7 +97,7 @@ def forecast(
         raise GustfrontError(f"give 0 to {MAX_MEMBERS} members, and a seed of 0 or more")
     if members and not loaded.needs.probabilistic:
         raise GustfrontError(f"{loaded.name} is deterministic and gives no members")
-    converted = _as_target(observations, loaded, quantity, zr)
+    converted = convert(observations, target_of(observations, [loaded], quantity), zr)
     stream = stream_forecast(
         converted, loaded, at, lead, step, bbox, thresholds, members, seed, explain
     )
@@ -198,13 +198,15 @@ def _cadence(times: Times, last: int) -> np.timedelta64 | None:
     return infer_step(times[max(last - CADENCE_FRAMES, 0) : last + 1])
 
 
-def _as_target(
-    observations: xr.Dataset, model: Model, quantity: str | None, zr: tuple[float, float]
-) -> xr.Dataset:
-    own = model.needs.quantity
-    if own and quantity and get_quantity(quantity).name != own:
-        raise GustfrontError(f"{model.name} forecasts {own}, not {quantity}")
-    return convert(observations, own or quantity or default_target(observations), zr)
+def target_of(observations: xr.Dataset, models: Iterable[Model], quantity: str | None) -> str:
+    """What to forecast: what is asked for, else what the models forecast, else the input's own."""
+    wanted = quantity and get_quantity(quantity).name
+    for model in models:
+        own = model.needs.quantity
+        if own and wanted and own != wanted:
+            raise GustfrontError(f"{model.name} forecasts {own}, not {wanted}")
+        wanted = wanted or own
+    return wanted or default_target(observations)
 
 
 def _reference_index(times: Times, at: TimeLike | None, step: np.timedelta64 | None) -> int:

@@ -23,7 +23,7 @@ from gustfront.core.times import (
 )
 from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.classical import Persistence
-from gustfront.models.forecasting import lead_times_of, stream_forecast
+from gustfront.models.forecasting import lead_times_of, stream_forecast, target_of
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, default_model, load_model
 from gustfront.verification.cases import LeadTimes, Planned
@@ -86,14 +86,7 @@ def verify(
     given = [models] if isinstance(models, str | os.PathLike | Model) else list(models)
     device = device or ("cpu" if scheduler else None)
     loaded = _load(given or [default_model(quantity or default_target(archive[0]))], device)
-    wanted = {
-        get_quantity(q).name for q in (quantity, *(m.needs.quantity for m in loaded.values())) if q
-    }
-    if len(wanted) > 1:
-        raise GustfrontError(
-            f"mismatched quantities: {' and '.join(sorted(wanted))}; verify each alone"
-        )
-    target = get_quantity(wanted.pop() if wanted else default_target(archive[0]))
+    target = get_quantity(target_of(archive[0], loaded.values(), quantity))
     others = stations if isinstance(stations, xr.Dataset) else None
     pointwise = others is not None or bool(stations or withhold)
     if others is not None and (withhold or target.name not in others):
