@@ -6,13 +6,10 @@ import pytest
 import torch
 
 import gustfront
+from benchmarks.shaken import shaken_run
 from gustfront import GustfrontError
 from gustfront.core.windows import read_window
 from gustfront.models.drift_shipped import FOLDER
-from gustfront.models.runs import save_run
-from gustfront.training.data import prepare
-from gustfront.training.recipes import load_recipe
-from gustfront.training.trainer import _manifest
 from tests.weather import storm
 
 CASES = {
@@ -28,24 +25,12 @@ CASES = {
 }
 
 
-def shaken_run(name, folder):
-    """Every weight is random, since many start at zero and would hide a fault."""
-    make, network = CASES[name]
-    recipe = load_recipe(name, {"history": 2, "leads": 1, "network": network})
-    recipe = recipe.model_copy(update={"wrapper": recipe.wrapper.replace("moving", "residual")})
-    data = prepare(recipe, make(0), make(1), None)
-    module = data.recipe.network.forecaster(data.recipe, data.scaling)
-    module.calibrate([data.training.history(0)])
-    torch.manual_seed(0)
-    for weight in module.parameters():
-        weight.data += 0.1 * torch.randn_like(weight)
-    save_run(folder, _manifest(data, []), module.state_dict())
-    return gustfront.load_model(folder), make(2).isel(time=slice(2))
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_onnx_runtime_gives_the_runs_forecast(name, tmp_path, cli):
-    run, event = shaken_run(name, tmp_path / "run")
+    make, network = CASES[name]
+    tiny = {"history": 2, "leads": 1, "wrapper": "residual", "network": network}
+    run, event = shaken_run(name, tmp_path / "run", lambda _, seed: make(seed), tiny)
+    event = event.isel(time=slice(2))
     assert cli("export", run.path, "-o", tmp_path / "a.onnx")[::2] == (0, "")
     assert b"site-packages" not in (tmp_path / "a.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")

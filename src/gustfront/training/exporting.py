@@ -43,7 +43,7 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
         raise GustfrontError(f"{out}: the output must end in .onnx")
     trusted = run.architecture.network.imports if isinstance(run, Run) else ()
     loaded = load_run(Path(run).expanduser(), "cpu", trusted)
-    module, example, metadata = _described(loaded, _shape(loaded, shape))
+    module, example, metadata = described(loaded, input_shape(loaded, shape))
     with warnings.catch_warnings(), quietly("torch.onnx", "onnxscript", "onnx_ir"):
         warnings.simplefilter("ignore")
         try:
@@ -73,7 +73,7 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
     return path
 
 
-def _shape(run: Run, given: Sequence[int] | None) -> tuple[int, ...]:
+def input_shape(run: Run, given: Sequence[int] | None) -> tuple[int, ...]:
     if given is None and run.manifest.grid_shape is None:
         raise GustfrontError(f"{run.path} does not record its grid; give --shape")
     shrink, tile = run.architecture.shrink, run.architecture.tile
@@ -84,7 +84,7 @@ def _shape(run: Run, given: Sequence[int] | None) -> tuple[int, ...]:
     return tuple(map(int, shape))
 
 
-def _described(
+def described(
     run: Run, shape: tuple[int, ...]
 ) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any]]:
     """What to export, an input for it by name, and what a program needs to know to feed it."""

@@ -1,7 +1,8 @@
 """Training samples: crops of lazy windows, in the frame that the network works in."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from gustfront.core.windows import Window, read_frame
 from gustfront.models.classical import motion_of
 from gustfront.models.forecaster import Example, Forecaster
 from gustfront.motion import Motion
-from gustfront.motion.advection import Region
+from gustfront.motion.advection import Displacement, Region
 from gustfront.training import team
 from gustfront.training.recipes import Recipe
 
@@ -26,6 +27,18 @@ _CACHE_BYTES = 2**30
 _NEIGHBOURS, _MIXED = 4, 16
 _CANDIDATES = 3
 """Crops drawn for each one used. The odds follow their signal, or most would be dry."""
+
+
+@dataclass(frozen=True)
+class _Traced(Motion):
+    """Keeps its trajectories, which every crop of a window follows."""
+
+    _paths: dict[tuple[float, ...], list[Displacement]] = field(default_factory=dict)
+
+    def trace(self, durations: Iterable[float]) -> Iterator[Displacement]:
+        if (key := tuple(durations)) not in self._paths:
+            self._paths[key] = list(super().trace(key))
+        return iter(self._paths[key])
 
 
 class Windows:
@@ -49,7 +62,9 @@ class Windows:
         self._frame = lru_cache(max(frames_held, in_window))(self._read)
         frames = sum(map(len, self._times)) * (1 + len(self._inputs))
         self._all_held = frames <= frames_held
-        self.motion = lru_cache(max(frames_held, 1))(self._motion)
+        # A lattice of motion takes an eighth of a frame's memory at most.
+        self._flow = lru_cache(max(frames_held, 1))(lambda index: motion_of(self.history(index)))
+        self.motion = lru_cache(max(2 * frames_held // in_window, 1))(self._motion)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -93,7 +108,8 @@ class Windows:
         return read_frame(self.events[event], frame, name)
 
     def _motion(self, index: int) -> Motion:
-        return motion_of(self.history(index))
+        motion = self._flow(index)
+        return _Traced(motion.velocity, motion.stride)
 
 
 Key = tuple[int, int, int]
@@ -163,10 +179,14 @@ class Samples(Dataset[list[NDArray[Any]] | GustfrontError]):
             (slice(top, top + self.shape[0]), slice(left, left + self.shape[1]))
             for top, left in corners.tolist()
         ]
-        crops = np.stack([last[region][::4, ::4] for region in regions])
-        signal = (crops >= window.quantity.thresholds[0]).mean((1, 2))
-        odds = signal + 0.02 * (~np.isnan(crops)).mean((1, 2)) + 1e-9
-        return regions[rng.choice(_CANDIDATES, p=odds / odds.sum())]
+        faint = window.quantity.thresholds[0]
+        odds = np.cumsum(
+            [
+                np.count_nonzero(crop >= faint) + 0.02 * np.count_nonzero(crop == crop) + 1e-6
+                for crop in (last[region][::4, ::4] for region in regions)
+            ]
+        )
+        return regions[np.searchsorted(odds, rng.random() * odds[-1])]
 
 
 def steps_per_epoch(recipe: Recipe, windows: Windows) -> int:

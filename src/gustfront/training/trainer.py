@@ -104,13 +104,13 @@ def fit(
     """Train in a folder that is `held`. If it has this very run already, that is the result."""
     recipe = data.recipe
     parent = None if recipe.start_from is None else load_run(Path(recipe.start_from), "cpu")
-    manifest = _manifest(data, parent.seen if parent else recipe.network.pretrained_on())
+    manifest = manifest_of(data, parent.seen if parent else recipe.network.pretrained_on())
     finished, resuming = team.by_leader(partial(_state, folder, manifest))
     if not finished:
         gpus = [device.index or 0] if device.type == "cuda" else []
         with torch.random.fork_rng(devices=gpus), quietly("lightning.pytorch", "lightning.fabric"):
             torch.manual_seed(recipe.seed)
-            module = Training(data, started, budget, parent and parent.module.state_dict())
+            module = Training(data, started, budget, parent.module.state_dict() if parent else None)
             _run_lightning(module, device, folder, manifest, resuming)
         if module.history[-1]["step"] <= 1 and budget is not None:
             log.warning("--max-time ran out before training began; give it more")
@@ -128,7 +128,7 @@ def _check_folder(folder: Path) -> None:
         raise GustfrontError(f"{folder} exists and is not a run; name a new or empty folder")
 
 
-def _manifest(data: TrainingData, inherited: list[EventRecord]) -> Manifest:
+def manifest_of(data: TrainingData, inherited: list[EventRecord]) -> Manifest:
     return Manifest(
         recipe=data.recipe.model_dump(mode="json"),
         variables=[data.scaling.quantity, *(data.recipe.network.inputs or ())],

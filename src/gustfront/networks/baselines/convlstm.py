@@ -59,5 +59,5 @@ def _run(
     hidden = []
     for frame in frames:
         state = cell(frame, state)
-        hidden.append(state[0])  # type: ignore[index]
+        hidden.append(state[0])
     return torch.cat(hidden), state
