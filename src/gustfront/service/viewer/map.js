@@ -1,6 +1,6 @@
 // The map: land under the weather, coasts over it, and warnings on top.
 
-import { element, get, inWords } from "./page.js";
+import { element, get } from "./page.js";
 import { Towns } from "./towns.js";
 
 const BASE_STYLES = {
@@ -93,20 +93,17 @@ export class WeatherMap {
     const geometry = feature.geometry ?? { type: "Point", coordinates: [x, y] };
     if (Boolean(feature.geometry) !== this.placed) return null;
     return L.geoJSON(geometry, {
-      interactive: Boolean(style.interactive),
+      interactive: false,
       style,
       coordsToLatLng: (point) => this.place(point),
       pointToLayer: (_, at) => L.circleMarker(at, { radius: 6, interactive: false }),
     });
   }
 
-  drawWarnings(areas, sites) {
+  drawWarnings(area, sites) {
     this.warnings.clearLayers();
-    const outline = { color: STATUS_COLOURS.warning, weight: 1.4, fillOpacity: 0, smoothFactor: 1.5, interactive: true };
-    for (const area of areas) {
-      const words = element("span", "", `${inWords(area.properties.rule)}, at some time in the forecast`);
-      this.shapeOf(area, outline)?.bindTooltip(words, { sticky: true }).addTo(this.warnings);
-    }
+    const outline = { color: STATUS_COLOURS.warning, weight: 1.5, fillOpacity: 0, smoothFactor: 2 };
+    if (area) this.shapeOf(area, outline).addTo(this.warnings);
     const named = new Set();
     for (const site of sites) {
       if (named.has(site.properties.site)) continue; // the gravest of its rules comes first

@@ -19,7 +19,8 @@ export class Towns {
 
   draw() {
     const frame = this.map.getContainer().getBoundingClientRect();
-    const sites = [...document.querySelectorAll(".site-name")].map((name) => name.getBoundingClientRect());
+    const labels = [...document.querySelectorAll(".site-name")];
+    const sites = labels.map((label) => label.getBoundingClientRect());
     const [view, shown] = [this.map.getBounds(), []];
     this.layer.clearLayers();
     for (const { at, name } of this.towns.filter((town) => view.contains(town.at)).slice(0, CANDIDATES)) {
@@ -27,7 +28,7 @@ export class Towns {
       if (shown.some((other) => Math.hypot((other.x - x) / ROOM_X, (other.y - y) / ROOM_Y) < 1)) continue;
       shown.push({ x, y });
       const width = 10 + 7 * name.length;
-      if (x + width > frame.right) continue;
+      if (x + width > frame.right || labels.some((label) => label.textContent === name)) continue;
       if (sites.some((box) => x < box.right && x + width > box.left && y > box.top - 8 && y < box.bottom + 24)) continue;
       const icon = L.divIcon({ html: element("span", "", name), className: "town", iconSize: [4, 4] });
       L.marker(at, { icon, pane: "towns", interactive: false, keyboard: false }).addTo(this.layer);

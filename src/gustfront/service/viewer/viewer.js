@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { WeatherMap } from "./map.js";
-import { $, amount, clock, get, minutesBetween, percent } from "./page.js";
+import { $, amount, clock, get, inWords, minutesBetween, percent } from "./page.js";
 import * as panels from "./panels.js";
 
 const POLL_MS = 2000;
@@ -12,7 +12,8 @@ const MAX_PICTURES = 48;
 const GRAVITY = ["warning", "unknown", "clear"];
 
 let status, map, point, place, placeName, player;
-let frames = [];
+let chosenRule;
+let [frames, areas, sites] = [[], [], []];
 let drawn = 0;
 const pictures = new Map();
 
@@ -123,7 +124,18 @@ function setLayers() {
 
 const nameOf = ({ geometry, properties }) => `${properties.site}${geometry?.type === "MultiPolygon" ? ", at its centre" : ""}`;
 
+// One rule's area at a time: several are a tangle. It is the chosen site's, or the gravest one's.
+function drawWarnings() {
+  const areaOf = (rule) => areas.find((area) => area.properties.rule === rule);
+  const area = chosenRule ? areaOf(chosenRule) : sites.map((site) => areaOf(site.properties.rule)).find(Boolean);
+  map?.drawWarnings(area, sites);
+  $("#outline").hidden = !area;
+  $("#outline").textContent = area ? `${inWords(area.properties.rule)}, at some lead` : "";
+}
+
 function chooseSite(site) {
+  chosenRule = site.properties.rule;
+  drawWarnings();
   const centre = map.centreOf(site);
   if (!centre) return;
   map.reveal(centre);
@@ -154,8 +166,8 @@ async function refresh() {
     const { features } = await get("api/warnings.geojson");
     const ofKind = (kind) => features.filter((feature) => feature.properties.kind === kind);
     const rank = (site) => GRAVITY.indexOf(site.properties.status);
-    const sites = ofKind("site").sort((a, b) => rank(a) - rank(b));
-    map.drawWarnings(ofKind("area"), sites);
+    [areas, sites] = [ofKind("area"), ofKind("site").sort((a, b) => rank(a) - rank(b))];
+    drawWarnings();
     panels.showSites(sites, chooseSite);
     const first = sites.find((site) => site.properties.peak !== null);
     if (first && !place) pick(map.centreOf(first), nameOf(first));
@@ -169,7 +181,8 @@ async function follow() {
   } catch {
     panels.showLostContact();
     panels.showSites([], chooseSite);
-    map?.drawWarnings([], []);
+    [areas, sites] = [[], []];
+    drawWarnings();
     for (const name of Object.keys(seen)) delete seen[name];
   }
   setTimeout(follow, POLL_MS);
@@ -185,7 +198,10 @@ $("#layer").addEventListener("change", () => {
   if ($("#layer").value && shownFrame().lead <= 0) $("#slider").value = frames.findIndex((frame) => frame.lead > 0);
   draw();
 });
-$("#show-warnings").addEventListener("change", (event) => map?.showWarnings(event.target.checked));
+$("#show-warnings").addEventListener("change", ({ target }) => {
+  map?.showWarnings(target.checked);
+  document.body.classList.toggle("no-warnings", !target.checked);
+});
 for (const type of ["keydown", "pointerdown"]) {
   addEventListener(type, () => document.body.classList.toggle("keyboard", type === "keydown"), true);
 }
