@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import random
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -96,20 +97,22 @@ def clients(folder: Path, options: argparse.Namespace) -> list[Row]:
 
 
 def memory(folder: Path, options: argparse.Namespace) -> Row:
-    """With a viewer's requests after each cycle. The first tenth fills the caches."""
+    """With a viewer's requests after each cycle."""
     sizes = []
-    with Rig(folder, options.model) as rig:
-        for _ in range(options.cycles):
+    with Rig(folder, options.model, "--lead", "30min") as rig:
+        for cycle in range(options.cycles):
             rig.published(rig.arrive())
             for path in ("status", "point?lat=52&lon=5", "map.png", "warnings.geojson", "skill"):
                 rig.client.get(f"/api/{path}").raise_for_status()
             sizes.append(rig.process.memory_info().rss / 1e6)
+            if cycle % 25 == 24:
+                print(f"cycle {cycle + 1}: {np.median(sizes[-25:]):.0f} MB", file=sys.stderr)
         files, handles = len(list(rig.out.rglob("*.nc"))), rig.process.num_fds()
     tenths = [np.median(part) for part in np.array_split(sizes, 10)]
     return {
         "cycles": str(options.cycles),
         "MB, median of each tenth": " ".join(f"{size:.0f}" for size in tenths),
-        "last over second": f"{tenths[-1] / tenths[1]:.3f}",
+        "highest over lowest": f"{max(tenths) / min(tenths):.3f}",
         "files kept": str(files),
         "open files": str(handles),
     }
