@@ -4,6 +4,8 @@ import numpy as np
 import pyproj
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -65,6 +67,28 @@ def test_a_bad_query_is_told_its_cause(live, path, status, cause):
     response = live.client.get(path)
     assert response.status_code == status
     assert cause in response.json()["detail"]
+
+
+NUMBERS = (st.floats(-100, 100) | st.floats(4, 54) | st.floats()).map(repr)
+TIMES = st.datetimes().map(str) | st.sampled_from(["latest", "2024-06-01T12:20", "20240601T1210"])
+QUERIES = st.fixed_dictionaries(
+    {},
+    optional={
+        **dict.fromkeys(("lat", "lon", "x", "y", "threshold"), NUMBERS),
+        **dict.fromkeys(("time", "forecast"), TIMES | st.text(max_size=12)),
+        "bbox": st.lists(st.floats(-85, 85), min_size=4, max_size=4).map(
+            lambda edges: ",".join(map(repr, sorted(edges)))
+        ),
+    },
+)
+
+
+@settings(max_examples=60)
+@given(QUERIES, st.sampled_from([1, 2, 9, 64]))
+def test_no_query_is_a_server_error(live, query, width):
+    for path in ("/api/point", "/api/map.png"):
+        response = live.client.get(path, params=query | {"width": width})
+        assert response.is_success or (response.is_client_error and response.json()["detail"])
 
 
 def test_nothing_outside_the_output_is_read_and_nothing_is_written(tmp_path):

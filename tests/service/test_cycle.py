@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 from dataclasses import replace
 
@@ -214,6 +215,24 @@ def test_a_bad_row_is_named_and_costs_no_other(tmp_path, row, cause):
     expected = gustfront.forecast(gustfront.open(clean), lead="5min")
     xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
     assert cause in live.get("/health")["problems"][0]
+
+
+def test_a_large_folder_loses_no_station_and_no_lone_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(cycle, "_RECENT_FILES", 2)
+    live = Live(tmp_path, model="persistence", lead="5min")
+    live.put(0, name="a-lone-map.nc")
+    live.feed(*range(1, 6))
+    names = sorted(path.name for path in live.cycle.inbox.followers[0].files)
+    assert names == ["a-lone-map.nc", "frame-4.nc", "frame-5.nc"]
+
+    (wind := tmp_path / "wind" / "radar").mkdir(parents=True)
+    for number, (_, rows) in enumerate(stations.readings(3, START, "5min").groupby("station")):
+        stations.save(rows, wind / f"{number}.csv")
+    old = stations.save(stations.readings(3, "2024-05-01"), wind / "may.csv")
+    os.utime(old, (0, old.stat().st_mtime - 8 * 86_400))
+    live = Live(wind.parent, model=None, lead="5min")
+    assert list(live.cycle.inbox.times) == [START + STEP, START + 2 * STEP]
+    assert live.cycle.inbox.observations(START + STEP).sizes["station"] == 5
 
 
 def test_a_wind_network_encodes_each_frame_once(tmp_path, monkeypatch):

@@ -47,8 +47,10 @@ class Cycle:
         own = self._chosen.needs.quantity if self._chosen else None
         if self._chosen and own and config.quantity not in (None, own):
             raise GustfrontError(f"{self._chosen.name} forecasts {own}, not {config.quantity}")
-        totals = longest_total(rule for site in config.sites for rule in site.rules)
-        limit = None if clock.replay else _RECENT_FILES + int(totals / MINUTE)
+        reach = longest_total(rule for site in config.sites for rule in site.rules)
+        if self._chosen and self._chosen.needs.step:
+            reach = max(reach, self._chosen.needs.step * self._chosen.needs.history)
+        limit = None if clock.replay else _RECENT_FILES + int(reach / MINUTE)  # a file a minute
         followers = [Follower(source, folder, limit) for source in config.sources]
         self._claim = Claim(folder, followers, clock.replay)
         self.inbox = Inbox(followers, config.quantity or own, config.zr)

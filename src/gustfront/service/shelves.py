@@ -94,11 +94,11 @@ class Shelf:
         self.folder = folder
         names = sorted(folder.iterdir()) if folder.is_dir() else []
         found = (_header(p) for p in names if _NAME.fullmatch(p.name) and not p.is_symlink())
-        self.items: Mapping[np.datetime64, Stored] = {s.time: s for s in found if s is not None}
+        self.items: dict[np.datetime64, Stored] = {s.time: s for s in found if s is not None}
 
     @property
     def latest(self) -> Stored | None:
-        return next(reversed(self.items.values()), None)  # type: ignore[call-overload]
+        return next(reversed(self.items.values()), None)
 
     def path_for(self, time: np.datetime64) -> Path:
         path = self.folder / f"{stamp(time)}.nc"
@@ -132,7 +132,8 @@ class Outputs:
     def publish(self, stream: ForecastStream) -> Stored:
         path, time = self.forecasts.path_for(stream.reference_time), stream.reference_time
         latest = time if self.forecasts.latest is None else max(time, self.forecasts.latest.time)
-        attributes, arrays = {**stream.attributes, MARK: STATE_VERSION}, {}  # type: ignore[var-annotated]
+        attributes = {**stream.attributes, MARK: STATE_VERSION}
+        arrays: dict[str, Field] = {}
         leads = _copied(stream, arrays) if time == latest else stream.leads
         write_forecast(replace(stream, leads=leads, attributes=attributes), path)
         times = time + stream.lead_times

@@ -4,8 +4,10 @@ import glob
 import heapq
 import itertools
 import os
+import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from gustfront.service.config import Source
 SETTLE_SECONDS = 2.0
 """A file that will not open may still be on its way. It is reported after this long."""
 _RETRY_SECONDS = 60.0
+_MAX_SERIES = 64
 
 Signature = tuple[int, int, int]
 """When it was last written, when it last changed in any way, and its size."""
@@ -44,7 +47,7 @@ class Arrival:
 
 class Follower:
     def __init__(self, source: Source, out: Path, limit: int | None) -> None:
-        """Of a large folder, only the last `limit` files by name and by date are read."""
+        """Of a large folder, only about the last `limit` files of each series are read."""
         self.source, self._out, self.limit = source, out.resolve(), limit
         self.files: dict[Path, Arrival] = {}
         self.tables: list[Arrival] = []
@@ -81,10 +84,7 @@ class Follower:
         for path in paths:
             with suppress(OSError):
                 found[path] = _signature(path)
-        if self.limit is None or len(found) <= self.limit:
-            return found
-        newest = heapq.nlargest(self.limit, reversed(found), key=lambda path: found[path][0])
-        return {path: found[path] for path in (*newest, *list(found)[-self.limit :])}
+        return found if self.limit is None else _newest(found, self.limit)
 
     def read(self, arrival: Arrival, tables: Sequence[Table]) -> None:
         """`tables` are those that share this source's options."""
@@ -119,6 +119,21 @@ class Follower:
                 ignore_permission_denied=True,
             ):
                 changed()
+
+
+def _newest(found: dict[Path, Signature], limit: int) -> dict[Path, Signature]:
+    """The last of each series by name and by date, and every table, since each may be a station's.
+
+    A series is told by its names less their digits: a map of land cover is one of its own.
+    """
+    series, kept = defaultdict(list), []
+    for path in found:
+        (kept if is_table(path) else series[re.sub(r"\d+", "", path.name)]).append(path)
+    if len(series) > _MAX_SERIES:  # the names say nothing
+        series = defaultdict(list, {"": [path for path in found if not is_table(path)]})
+    for paths in series.values():
+        kept += paths[-limit:] + heapq.nlargest(limit, paths[::-1], key=lambda p: found[p][0])
+    return {path: found[path] for path in kept}
 
 
 def problems_of(arrivals: Iterable[Arrival], at_once: bool) -> list[str]:

@@ -8,6 +8,8 @@ from gustfront.io.stations.reading import Table, read_stations
 from gustfront.io.tables import passing_over_bad_rows
 from gustfront.service.sources import Arrival, Follower, blame
 
+_RETIRED_AFTER_NS = 7 * 86_400 * 10**9
+
 
 class Stations:
     def __init__(self, followers: Sequence[Follower]) -> None:
@@ -31,9 +33,19 @@ class Stations:
             and (follower.options == like.options or not arrival.table.has_readings)
         ]
 
+    def _retire(self) -> None:
+        """Tables that stopped growing long before the others would only slow each reading."""
+        for follower in (each for each in self._followers if each.limit):
+            readings = [a for a in follower.tables if a.table and a.table.has_readings]
+            newest = max((arrival.signature[0] for arrival in readings), default=0)
+            for arrival in readings:
+                if newest - arrival.signature[0] > _RETIRED_AFTER_NS:
+                    arrival.table, arrival.bad_rows = None, []
+
     def grid(self, radar: Sequence[Frame]) -> None:
         """Onto the radar's grid, which is remembered through the radar's outages."""
         self._radar = radar or self._radar
+        self._retire()
         states = [(a.path, a.signature) for each in self._followers for a in each.tables]
         made_from = tuple(states), tuple(frame.grid for frame in self._radar)
         if made_from == self._made_from:
