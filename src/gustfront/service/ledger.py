@@ -150,8 +150,9 @@ class Ledger:
         save_state(book, self._path)
         self.book = book
         for event in book.newest:
-            since = f"from {event.start:%H:%M} UTC" if event.start else event.status
-            log.info("warning %s at %r: %s, %s", event.event, event.site, event.rule, since)
+            more = f"from {event.start:%H:%M} UTC" if event.start else event.note
+            told = ", ".join(filter(None, (event.rule, more)))
+            log.info("warning %s at %r: %s", event.event, event.site, told)
         self.flush()
         return book.newest
 
