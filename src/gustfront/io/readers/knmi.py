@@ -26,11 +26,11 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
             return None
         if "scan1" in file:
             raise polar_scan()
-        image, overview = file["image1"], file["overview"]
+        image = file["image1"]
         name, _, unit = attribute(image, "image_geo_parameter").rstrip("]").partition("_[")
         labels = [name, name.removeprefix("ACCUMULATED_")]
         quantity = resolve_quantity(labels, options.unit or unit, options.quantity)
-        start, end = (_time(attribute(overview, f"product_datetime_{e}")) for e in ("start", "end"))
+        start, end = _time(attribute(file["overview"], "product_datetime_start")), time_of(file)
         calibration = image["calibration"]
         missing = attribute(calibration, "calibration_missing_data")
         outside = attribute(calibration, "calibration_out_of_image")
@@ -45,6 +45,10 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
         )
         grid = _read_grid(file["geographic"], image["image_data"].shape)
     return [Frame(end, grid, quantity, partial(load_hdf5, path, "image1/image_data", coding))]
+
+
+def time_of(file: Any) -> np.datetime64:
+    return _time(attribute(file["overview"], "product_datetime_end"))
 
 
 def parse_calibration(formula: str) -> tuple[float, float]:

@@ -58,6 +58,11 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
     return [Frame(time, grid, quantity, partial(load_hdf5, path, dataset, coding))]
 
 
+def time_of(file: Any) -> np.datetime64:
+    """The nominal one. A total's frame is at the end of its period, which may differ."""
+    return _time({key: attribute(file["what"], key) for key in ("date", "time")}, "")
+
+
 def _layers(file: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each array, with the attributes that apply to it: the nearest group's win."""
     for dataset in (file[name] for name in file if name.startswith("dataset")):
