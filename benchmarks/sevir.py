@@ -1,10 +1,15 @@
 """SEVIR's loader beside slicing each window from HDF5, and training's memory as the archive grows.
 
-The files are simulated, in SEVIR's layout and at its size. They take 3 GB of scratch space.
+The files are simulated, in SEVIR's layout and at its size. They take 4 GB of scratch space.
+`--speed` leaves out the memory. Linux only.
 """
 
 import logging
+import os
+import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -13,6 +18,7 @@ import pandas as pd
 
 import gustfront
 from benchmarks.common import command, print_table, race
+from gustfront.io.readers.sevir import VALUES
 from gustfront.training.data import prepare
 from gustfront.training.recipes import load_recipe
 from tests.sevir_files import codes_of, write_sevir
@@ -33,35 +39,55 @@ def archive_of(folder: Path, events: int) -> Path:
     return write_sevir(folder, list(days), Rolled(), side=384)
 
 
+def in_kg(codes: np.ndarray) -> np.ndarray:
+    return VALUES.take(codes.transpose(2, 0, 1)[:, ::-1])
+
+
+def in_shares(codes: np.ndarray) -> np.ndarray:
+    frames = np.ascontiguousarray(codes.transpose(2, 0, 1), np.float32)
+    frames /= 255
+    return frames
+
+
 def loader_speed(folder: Path) -> None:
     """On more events than any cache of ours holds, in the order that training takes them."""
     archive = gustfront.open_archive(folder)
     recipe = load_recipe("stfft-paper", {"history": 13, "leads": 12})
     windows = prepare(recipe, archive[:-1], archive[-1:], None).training
     rng = np.random.default_rng(0)
-    with h5py.File(next(folder.rglob("*.h5"))) as file:
+    path, rows = next(folder.rglob("*.h5")), {}
+    with h5py.File(path, locking=False) as file, path.open("rb") as raw:
+        os.fsync(raw.fileno())
         stored = file["vil"]
 
-        def ours() -> None:
-            for index in windows.shuffled(rng):
+        def taken(order: np.ndarray, cached: bool) -> Iterator[int]:
+            for index in order:
+                if not cached:  # as with all of SEVIR, whose VIL is past a machine's memory
+                    os.posix_fadvise(raw.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                yield index
+
+        def ours(cached: bool) -> None:
+            for index in taken(windows.shuffled(rng), cached):
                 windows.history(index), windows.future(index)
 
-        def sliced(decode: bool) -> None:
-            for index in rng.permutation(len(windows)):
+        def sliced(cached: bool, decode: Callable[[np.ndarray], object]) -> None:
+            for index in taken(rng.permutation(len(windows)), cached):
                 start = 12 * (index % 3)
-                codes = stored[index // 3, :, :, start : start + 25]
-                if decode:
-                    frames = np.ascontiguousarray(codes.transpose(2, 0, 1), np.float32)
-                    frames /= 255
+                decode(stored[index // 3, :, :, start : start + 25])
 
+        np.testing.assert_equal(in_kg(stored[0, :, :, :13]), windows.history(0).frames)
         contenders = {
             "gustfront: float32 frames in kg/m²": ours,
-            "Slicing each window: float32 frames, divided by 255": lambda: sliced(True),
-            "Slicing alone: codes, with time innermost": lambda: sliced(False),
+            "Slicing each window: the same frames, with NumPy": partial(sliced, decode=in_kg),
+            "Slicing each window: float32 frames, code / 255": partial(sliced, decode=in_shares),
+            "Slicing alone: codes, with time innermost": partial(sliced, decode=id),
         }
-        seconds = race(contenders, 3)
-    rates = {name: len(windows) / taken for name, taken in seconds.items()}
-    print_table([{"Loader": name, "Windows a second": f"{r:.0f}"} for name, r in rates.items()])
+        for where, cached in (("From the page cache", True), ("From disk", False)):
+            seconds = race({name: partial(work, cached) for name, work in contenders.items()}, 2)
+            for name, each in seconds.items():
+                row = rows.setdefault(name, {"Windows a second": name})
+                row[where] = f"{len(windows) / each:.0f}"
+    print_table(list(rows.values()))
 
 
 def memory(folder: Path, events: int) -> dict[str, str]:
@@ -83,6 +109,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         loader_speed(archive_of(Path(scratch, "speed"), 120))
+    if "--speed" in sys.argv:
+        return
     rows = []
     for events in (50, 500):
         with tempfile.TemporaryDirectory() as scratch:

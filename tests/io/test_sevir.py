@@ -86,6 +86,8 @@ def test_a_catalogue_that_does_not_fit(tmp_path, columns, cause):
 
 def test_files_that_are_absent_or_cut(tmp_path):
     store = next(write_sevir(tmp_path).rglob("*.h5"))
+    with h5py.File(store), pytest.raises(GustfrontError, match="open already"):
+        gustfront.open_archive(tmp_path)
     store.write_bytes(store.read_bytes()[:9000])
     with pytest.raises(GustfrontError, match="truncated"):
         gustfront.open_archive(tmp_path)

@@ -22,6 +22,7 @@ from gustfront.io.aeronet import is_aeronet, read_aeronet
 from gustfront.io.joining import join, join_events
 from gustfront.io.paths import Inputs, find_files, looks_like_data, time_in_name
 from gustfront.io.readers import jiangsu, scan, sevir
+from gustfront.io.readers.series import scan_series
 from gustfront.io.stations.columns import unit_in
 from gustfront.io.stations.gridding import station_frames
 from gustfront.io.stations.reading import Table, load_table, read_stations
@@ -37,10 +38,11 @@ def open(
 
     Formats are found from content, and frames are decoded only when they are used. `options`
     supply what the files leave out: see `ReadOptions`. Radar is joined to wind, and weather to AOD.
-    Asking for a `quantity` converts between reflectivity
-    and rain rate, by Z = a R^b with `zr`.
+    Asking for a `quantity` converts between reflectivity and rain rate, by Z = a R^b with `zr`.
     """
-    return open_frames(scan_inputs(inputs, **options), options.get("quantity"), zr)
+    found = _Found.among(inputs, options)
+    series = None if found.events else scan_series(found.files, found.options)
+    return open_frames(series or _scan(found, inputs, ()), options.get("quantity"), zr)
 
 
 def open_frames(
@@ -143,13 +145,13 @@ def _scan(found: _Found, inputs: Inputs, beside: Sequence[Frame]) -> list[Frame]
     else:
         passed_over |= {t.path: NotObservations(f"{t.path}: has no readings") for t in tables}
     # A shell glob names its strays outright too, so only a lone file must be data.
-    for path, error in passed_over.items() if not frames else ():
+    for path, reason in passed_over.items() if not frames else ():
         if (
             (files[path] and len(files) == 1)
             or path.suffix.lower() == ".npy"
             or (tables and is_table(path))
         ):
-            raise error
+            raise reason
     strays = [path.name for path in passed_over if path.suffix.lower() != ".png"]
     names = ", ".join(strays[:3]) + (", ..." if len(strays) > 3 else "")
     if not frames:

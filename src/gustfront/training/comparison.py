@@ -19,7 +19,7 @@ from gustfront.io.atomic import PathLike, atomic_output
 from gustfront.models.custom import imported
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, load_model
-from gustfront.models.runs import load_run
+from gustfront.models.runs import load_run, read_manifest
 from gustfront.training import team
 from gustfront.training.costs import costs_of, readable_costs
 from gustfront.training.data import events_of, on_sides, suited
@@ -175,6 +175,10 @@ def _judge(
             skip=("spectra", "maps") if nth else (),
         )
         results.append(scores)
+    if unmoved := [p.name for own in runs.values() for p in own if not read_manifest(p).best_epoch]:
+        results[0].notes.append(
+            f"No epoch beat the starting weights of {', '.join(unmoved)}, so those are scored."
+        )
     comparison = Comparison(
         over_seeds(results, plan.seeds),
         by_seed(results, plan.seeds),

@@ -1,22 +1,21 @@
 """What one forecast costs: parameters, multiply-adds, time and memory."""
 
-import json
 import math
 import statistics
-import tempfile
 import time
 import tracemalloc
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from torch.profiler import ProfilerActivity, profile
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from gustfront.core.grid import Grid
@@ -28,7 +27,7 @@ from gustfront.models.learned import LearnedModel
 from gustfront.models.protocol import Model, Request
 from gustfront.verification.cases import Job
 
-_REPEATS = 5
+_REPEATS = 3
 
 
 def costs_of(models: Sequence[Model], events: Sequence[xr.Dataset], job: Job) -> pd.DataFrame:
@@ -65,7 +64,7 @@ def _costs(model: Model, event: xr.Dataset, job: Job) -> dict[str, Any]:
     return {
         "model": model.name,
         "parameters": sum(weight.numel() for weight in weights),
-        "multiply_adds": multiply_adds(forecast()) if weights else math.nan,
+        "multiply_adds": multiply_adds(forecast()) or math.nan,
         "latency_ms": 1e3 * statistics.median(seconds),
         "peak_mb": (peak_bytes(forecast(), device) + sum(w.nbytes for w in weights)) / 1e6,
         "device": threads if where == "cpu" else where,
@@ -112,18 +111,36 @@ def peak_bytes(work: Callable[[], Any], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         work()
         return torch.cuda.max_memory_allocated(device) - before
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        tracemalloc.start()
-        try:
+    tracemalloc.start()
+    try:
+        with _Tensors() as tensors:
             work()
-            arrays = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-    with tempfile.TemporaryDirectory() as folder:
-        profiler.export_chrome_trace(trace := str(Path(folder, "trace.json")))
-        events = json.loads(Path(trace).read_bytes())["traceEvents"]
-    changes = sorted((e["ts"], e["args"]["Bytes"]) for e in events if e["name"] == "[memory]")
-    return arrays + int(np.cumsum([0, *(size for _, size in changes)]).max())
+        return tensors.peak + tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+class _Tensors(TorchDispatchMode):
+    """Follows the memory of new tensors. torch's profiler could, but it prints on stderr."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.held = self.peak = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        given, made = (
+            {id(s := t.untyped_storage()): s for t in tree_leaves(tree) if torch.is_tensor(t)}
+            for tree in ((args, kwargs), result)
+        )
+        for storage in (made[key] for key in made.keys() - given.keys()):
+            self._add(storage.nbytes())
+            weakref.finalize(storage, self._add, -storage.nbytes())
+        return result
+
+    def _add(self, size: int) -> None:
+        self.held += size
+        self.peak = max(self.peak, self.held)
 
 
 def readable_costs(costs: pd.DataFrame) -> pd.DataFrame:

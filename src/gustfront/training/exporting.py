@@ -53,7 +53,6 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
                 input_names=list(example),
                 output_names=["forecast"],
                 dynamo=True,
-                optimize=False,  # it doubles the time, and runtimes do the same when they load
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:

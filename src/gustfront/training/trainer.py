@@ -1,6 +1,7 @@
 """`train`: run a recipe on Lightning, resume it after a kill, and save the run."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -109,6 +110,8 @@ def fit(
     if not finished:
         gpus = [device.index or 0] if device.type == "cuda" else []
         with torch.random.fork_rng(devices=gpus), quietly("lightning.pytorch", "lightning.fabric"):
+            # DDP says this of 1 x 1 kernels, whose strides mean nothing.
+            warnings.filterwarnings("ignore", "Grad strides do not match")
             torch.manual_seed(recipe.seed)
             module = Training(data, started, budget, parent.module.state_dict() if parent else None)
             _run_lightning(module, device, folder, manifest, resuming)

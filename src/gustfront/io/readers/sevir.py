@@ -29,7 +29,7 @@ _STEP_MINUTES = 5
 _MAX_EVENT_BYTES = 2**26
 _EVENTS_HELD = 24
 """More than training mixes at a time. Each takes 7 MB."""
-_VALUES = np.array([*map(vil_of, range(255)), np.nan], np.float32)
+VALUES = np.array([*map(vil_of, range(255)), np.nan], np.float32)
 
 
 @dataclass(frozen=True)
@@ -167,4 +167,4 @@ _held = lru_cache(maxsize=_EVENTS_HELD)(_Codes)
 
 
 def _read(event: Event, frame: int) -> Field:
-    return np.asarray(cv2.LUT(_held(event).frame(frame), _VALUES), np.float32)
+    return np.asarray(cv2.LUT(_held(event).frame(frame), VALUES), np.float32)
