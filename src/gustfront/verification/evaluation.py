@@ -8,6 +8,7 @@ from typing import cast, get_args
 import numpy as np
 import xarray as xr
 
+from gustfront.core.cf import NEAREST_WEATHER
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.grid import Grid
 from gustfront.core.observations import has_nominal_time, marks_of, times_of
@@ -99,6 +100,8 @@ def evaluate(
         raise GustfrontError(f"{what} at any of the forecasts' valid times")
 
     marks = {mark for event in events for mark in marks_of(event.observations)}
+    if NEAREST_WEATHER in marks:
+        notes = [*notes, "The models were given weather from up to 90 minutes after each start."]
     scores = build_scores(models, job, tally, breakdowns, extras, resampled, notes, marks)
     if "maps" in settings.families:
         scores.examples.extend(extremes.examples(models.index(scores.ranking[0]), job))
