@@ -19,7 +19,7 @@ from gustfront.training.recipes import RECIPES, load_recipe
 from gustfront.training.sampling import Batches, Samples
 from tests.sevir_files import write_sevir
 
-_SECONDS = 1.5
+_SECONDS = 4.0
 
 
 def events_for(name: str, folder: Path) -> list:

@@ -49,6 +49,13 @@ def test_which_events_count(tmp_path):
     assert not everything[0]["vil"].variable.equals(everything[1]["vil"].variable)
 
 
+def test_odd_rows_do_not_spoil_the_catalogue(tmp_path, caplog):
+    odd = {"pct_missing": [None, 0, 0, 0, 0], "file_index": [0, 1, 0, 1, 7], "minute_offsets": ""}
+    archive = gustfront.open_archive(write_sevir(tmp_path, **odd))
+    assert (archive.ids, "such as S4" in caplog.text) == (["S1", "S2", "S3"], True)
+    assert archive[0]["time"][0] == np.datetime64("2018-08-01T10:00")
+
+
 def test_any_way_in_and_a_part_of_the_download(tmp_path):
     old, new = sorted(write_sevir(tmp_path).rglob("*.h5"))
     assert len(gustfront.open_archive(tmp_path / "CATALOG.csv")) == 5
@@ -75,7 +82,7 @@ def test_opening_reads_no_frame_and_an_event_is_read_once(tmp_path, monkeypatch)
     ("columns", "cause"),
     [
         ({"time_utc": "1/5/2018 12:00"}, "line 2: cannot read its time_utc"),
-        ({"file_index": 1}, "does not hold S0"),
+        ({"file_index": 1}, "does not hold 1 events, such as S0"),
         ({"pct_missing": 0.5}, "no whole VIL event"),
     ],
 )

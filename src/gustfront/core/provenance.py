@@ -59,10 +59,6 @@ class Seen:
         return seen
 
 
-def seen_before(event: xr.Dataset, records: Iterable[EventRecord]) -> NDArray[np.bool_]:
-    return Seen(records).frames_of(event)
-
-
 def record_event(event: xr.Dataset) -> EventRecord:
     """Decodes every frame once."""
     quantity = quantity_of(event)

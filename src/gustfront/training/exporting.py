@@ -35,7 +35,7 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
     """
     try:
         import onnxruntime
-        import onnxscript  # noqa: F401
+        from onnxscript import optimizer
     except ImportError:
         raise GustfrontError("export needs ONNX: pip install 'gustfront[export]'") from None
     path = Path(out).expanduser()
@@ -53,12 +53,15 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
                 input_names=list(example),
                 output_names=["forecast"],
                 dynamo=True,
+                optimize=False,  # its rewriting takes minutes on DustNet, and runtimes do their own
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
             cause = " ".join(str(error.__cause__ or error).split())[:200]
             raise GustfrontError(f"torch cannot export {loaded.name}: {cause}") from error
-    assert program is not None
+        assert program is not None
+        optimizer.fold_constants(program.model)
+        optimizer.remove_unused_nodes(program.model)
     program.model.metadata_props.update({k: json.dumps(v) for k, v in metadata.items()})
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

@@ -84,6 +84,7 @@ def _read_catalogue(path: Path) -> pd.DataFrame:
     rows = rows[rows["img_type"] == "vil"].copy()
     rows[_NUMBERS] = rows[_NUMBERS].apply(pd.to_numeric, errors="coerce")
     rows["time_utc"] = pd.to_datetime(rows["time_utc"], format="ISO8601", errors="coerce")
+    rows = rows.fillna({"pct_missing": 1.0, "minute_offsets": "-120"})
     for line, column in np.argwhere(rows.isna())[:1]:
         raise GustfrontError(
             f"line {rows.index[line] + 2}: cannot read its {rows.columns[column]}; "
@@ -121,17 +122,23 @@ def _events(path: Path, rows: pd.DataFrame) -> Iterator[Event]:
                 raise GustfrontError("its events are not 8-bit codes, or are past 64 MB each")
             ids = file["id"].asstr()[: min(total, int(rows["file_index"].max()) + 1)]
         modified = path.stat().st_mtime_ns
-        for row in rows.itertuples():
-            index = int(row.file_index)
-            if not 0 <= index < len(ids) or ids[index] != row.id.partition("#")[0]:
-                raise GustfrontError(f"does not hold {row.id} where the catalogue says; fetch both")
+        stored = dict(enumerate(ids))
+        # The files' ids have a fixed width.
+        found = [row.id.startswith(stored.get(row.file_index, "?")) for row in rows.itertuples()]
+        if not all(found):
+            lost = rows["id"].iloc[found.index(False)]
+            what = f"does not hold {found.count(False)} events, such as {lost}, where listed"
+            if 2 * sum(found) <= len(found):
+                raise GustfrontError(f"{what}; fetch it and the catalogue again")
+            log.warning("%s %s; they are left out", path.name, what)
+        for row in rows[found].itertuples():
             start = np.datetime64(row.time_utc, "s") + _first_offset(row.minute_offsets)
             (left, right), (bottom, top) = to_lonlat(row.proj).transform(
                 (row.llcrnrlon, row.urcrnrlon), (row.llcrnrlat, row.urcrnrlat), direction="INVERSE"
             )
             dx, dy = round((right - left) / width, 1), round((top - bottom) / height, 1)
             grid = Grid.from_corner((height, width), left, top, dx, dy, row.proj.strip())
-            yield Event(row.id, start, count, grid, path, index, modified)
+            yield Event(row.id, start, count, grid, path, int(row.file_index), modified)
 
 
 @lru_cache(maxsize=256)
