@@ -99,7 +99,7 @@ def clients(folder: Path, options: argparse.Namespace) -> list[Row]:
 def memory(folder: Path, options: argparse.Namespace) -> Row:
     """With a viewer's requests after each cycle."""
     sizes = []
-    with Rig(folder, options.model, "--lead", "30min") as rig:
+    with Rig(folder, options.model) as rig:
         for cycle in range(options.cycles):
             rig.published(rig.arrive())
             for path in ("status", "point?lat=52&lon=5", "map.png", "warnings.geojson", "skill"):

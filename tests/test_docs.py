@@ -174,7 +174,7 @@ def test_examples_run(page, inputs, brief, cli, tmp_path, monkeypatch, record_pr
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     names, ran, whole = python_names(), [], str(blocks(page))
     if "--model runs/stfft" in whole and "train stfft" not in whole:
-        gustfront.train("stfft", gustfront.open("held-out/"), out="runs/stfft")
+        gustfront.train("stfft", gustfront.open_archive("cases/"), out="runs/stfft")
     for language, _, text in blocks(page):
         if language == "sh":
             ran += run_commands(text, cli)

@@ -20,6 +20,7 @@ from gustfront.core.windows import read_frame
 from gustfront.io.regrid import crop
 from gustfront.models.forecasting import CADENCE_FRAMES
 from gustfront.models.registry import load_model
+from gustfront.service import heap
 from gustfront.service.clocks import Clock, Replay
 from gustfront.service.config import Config
 from gustfront.service.desk import Desk, longest_total, stream_of
@@ -159,6 +160,7 @@ class Cycle:
             stored, watch = self._forecast(at)
             self._watched, seconds = (stored.version, watch), time.perf_counter() - began
             self.inbox.forget(self._stride)
+            heap.give_back()
             self.metrics.published(stored, seconds)
             name, why = stored.attributes["model"], stored.attributes.get("fallback")
             since = f", since {why}" if why else ""
