@@ -1,6 +1,8 @@
 import errno
+import gc
 import os
 import shutil
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +43,20 @@ def test_what_is_served_is_what_forecast_gives_and_each_frame_is_decoded_once(
     assert len(reads) == len(set(reads)) == 6
     expected = gustfront.forecast(gustfront.open(live.radar), "extrapolation", lead="20min")
     xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
+
+
+def test_a_cycle_frees_the_last_ones_arrays_without_the_garbage_collector(tmp_path):
+    sites = site_file(tmp_path, {"name": "A", "threshold": 1, **at_pixel(9, 9)})
+    live = Live(tmp_path, sites=sites, model="persistence")
+    gc.disable()
+    try:
+        live.feed(0)
+        arrays = *live.cycle._watched[1].reached.values(), *live.cycle.latest.arrays.values()
+        arrays = [weakref.ref(array) for array in arrays]
+        live.feed(1)
+        assert [array() is None for array in arrays] == [True, True]
+    finally:
+        gc.enable()
 
 
 def test_after_a_backlog_the_newest_comes_first_and_stays_the_latest(tmp_path):

@@ -82,7 +82,8 @@ class Watch:
     def __init__(self, stream: ForecastStream, sites: Sequence[Site], places: Places) -> None:
         self.sites, self.places = sites, places
         self.times: Times = stream.reference_time + stream.lead_times
-        self.stream = replace(stream, leads=map(self._take, stream.leads))
+        # A generator lets go of `self` when it ends, where `map` would leave a cycle of megabytes.
+        self.stream = replace(stream, leads=(self._take(lead) for lead in stream.leads))
         self.rules = list(rules_of(sites, stream.quantity))
         self._leads: list[_AtSites] = []
         on_field = {o.rule: rule for _, rule, o in self.rules if rule.period is None}
