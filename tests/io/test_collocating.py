@@ -63,7 +63,7 @@ def test_weather_is_the_latest_unless_the_nearest_is_asked_for(folder, match, ex
     store = ingest(folder, weather=match)
     np.testing.assert_allclose(store["u10"][:, 9, 9], expected, atol=1e-5)
     assert ("nearest_weather" in store.attrs) == (match == "nearest")
-    scores = gustfront.verify(store, "wind-advection", lead="15min", skip=["maps", "spectra"])
+    scores = gustfront.verify(store, "persistence", lead="15min", skip=["maps", "spectra"])
     assert ("90 minutes after" in repr(scores)) == (match == "nearest")
 
 

@@ -60,6 +60,15 @@ def test_tiles_of_another_product_are_put_together(nowcast):
     assert scores.get("persistence", "bias")[0] == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_hindcast_leaves_out_the_cases_that_have_no_wind():
+    outage = np.array([5, np.nan, 5, 5])[:, None, None]
+    day = product(1.0, [0, 15, 30, 45], u10=outage, v10=0.0)
+    scores = gustfront.verify(day, "wind-advection", lead="15min", skip=["maps", "spectra"])
+    assert scores.cases == 2 and "Left out 1 cases" in repr(scores)
+    with pytest.raises(GustfrontError, match="u100 and v100 or u10 and v10"):
+        gustfront.verify(day[["aod"]], "wind-advection", lead="15min")
+
+
 def test_aeronet_scores_at_points(nowcast, tmp_path, cli):
     rows = [(START + m * MINUTE, 1.1 * aod, -999, 1) for m, aod in ((12, 1), (19, 2), (80, 9))]
     pixel = nowcast["aod"][0, 20, 34]

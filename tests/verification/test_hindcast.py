@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import gustfront
 from gustfront import GustfrontError
+from gustfront.models.classical import Extrapolation
 from gustfront.verification import evaluation
 from gustfront.verification.contingency import count_events, csi
 from tests.io.test_forecast_files import Dice
@@ -159,3 +160,12 @@ def test_an_alias_gets_its_quantitys_default_model():
     gusts = storm(quantity="wind_gust")
     assert gustfront.verify(gusts, lead="10min", quantity="gust").models == ["persistence"]
     assert gustfront.forecast(gusts, quantity="gust").attrs["model"] == "persistence"
+
+
+def test_models_that_tie_share_the_verdict():
+    class Twin(Extrapolation):
+        name = "twin"
+
+    verdict = gustfront.verify(EVENTS[:1], ["extrapolation", Twin()], lead="5min").verdict()
+    assert verdict[0].startswith("extrapolation and twin share the best CSI-M")
+    assert len(verdict) == 2 and verdict[1].startswith("Against persistence")

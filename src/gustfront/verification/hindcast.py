@@ -23,6 +23,7 @@ from gustfront.core.times import (
 )
 from gustfront.models.adapt import adapt, companions_for
 from gustfront.models.classical import Persistence
+from gustfront.models.dust_baselines import WindAdvection
 from gustfront.models.forecasting import lead_times_of, stream_forecast, target_of
 from gustfront.models.protocol import Model
 from gustfront.models.registry import ModelLike, default_model, load_model
@@ -122,7 +123,9 @@ def verify(
         if supplied:
             planned.append(Planned(event.attrs["id"], observations, own, supplied))
     if unsupplied:
-        needed = ", ".join(dict.fromkeys(n for m in loaded.values() for n in m.needs.inputs))
+        names = [name for model in loaded.values() for name in model.needs.inputs]
+        names += ["u100 and v100 or u10 and v10"] * (WindAdvection.name in loaded)
+        needed = ", ".join(dict.fromkeys(names))
         if not planned:
             for name, model in loaded.items():
                 companions_for(events[0][0], model.needs, name)

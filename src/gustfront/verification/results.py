@@ -96,13 +96,16 @@ class Scores:
         label, value = self.labels[headline], self.get(best, headline)[0]
         if not others:
             return [f"{best} has a {label} of {with_interval(*self.get(best, headline))}."]
-        tied = self.get(others[0], headline)[0] == value or math.isnan(value)
-        lines = [
-            f"No model is ahead on {label} ({value:.3f})."
-            if tied
-            else f"{best} has the best {label}, {value:.3f}."
+        tied = [
+            other
+            for other in others
+            if math.isclose(self.get(other, headline)[0], value, rel_tol=1e-6)
         ]
-        for other in others:
+        if tied == others or math.isnan(value):
+            return [f"No model is ahead on {label} ({value:.3f})."]
+        leaders = f"{' and '.join([best, *tied])} {'share' if tied else 'has'}"
+        lines = [f"{leaders} the best {label}, {value:.3f}."]
+        for other in (other for other in others if other not in tied):
             gap, low, high = self.get(best, headline, minus=other)
             if math.isnan(low):
                 judgement = f"{TOO_FEW} to tell whether that is real ({MIN_EVENTS} are needed)"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
+from gustfront.core.air import steering_wind
 from gustfront.core.observations import source_of, step_of, times_of
 from gustfront.core.provenance import Seen
 from gustfront.core.times import (
@@ -12,9 +13,11 @@ from gustfront.core.times import (
     match_times,
 )
 from gustfront.core.windows import read_frame
+from gustfront.models.dust_baselines import WindAdvection
 from gustfront.models.forecasting import full_history_start
 from gustfront.models.protocol import Model
 from gustfront.verification.cases import Case, LeadTimes, Source
+from gustfront.verification.dust import weather_at
 
 _SCRAP = 6
 
@@ -73,10 +76,12 @@ def supplied_cases(event: xr.Dataset, cases: list[Case], models: Mapping[str, Mo
     if not all(source_of(event, name) for name in needed):
         return []
     starts = np.searchsorted(times_of(event), np.array([c.time for c in cases], "datetime64[s]"))
+    windy = any(isinstance(model, WindAdvection) for model in models.values())
     return [
         case
         for case, start in zip(cases, starts, strict=True)
         if not any(np.isnan(read_frame(event, start, name)).all() for name in needed)
+        and not (windy and steering_wind(weather_at(event, start)) is None)
     ]
 
 
