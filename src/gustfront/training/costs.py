@@ -124,7 +124,7 @@ class _Tensors(TorchDispatchMode):
     """Follows the memory of new tensors. torch's profiler could, but it prints on stderr."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.held = self.peak = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

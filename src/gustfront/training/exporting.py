@@ -53,12 +53,12 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
                 input_names=list(example),
                 output_names=["forecast"],
                 dynamo=True,
-                optimize=False,  # its rewriting takes minutes on DustNet, and runtimes do their own
+                # Its rewriting mends a Conv3d that has no bias, but takes minutes on DustNet.
+                optimize=not isinstance(loaded.module, DustForecaster),
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
-            cause = " ".join(str(error.__cause__ or error).split())[:200]
-            raise GustfrontError(f"torch cannot export {loaded.name}: {cause}") from error
+            raise GustfrontError(f"torch cannot export {loaded.name}: {_brief(error)}") from error
         assert program is not None
         optimizer.fold_constants(program.model)
         optimizer.remove_unused_nodes(program.model)
@@ -67,12 +67,22 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
         node.metadata_props.clear()  # stack traces, with this machine's paths
     with atomic_output(path) as scratch:
         program.save(scratch, external_data=False)
-        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
-        theirs = session.run(None, {i.name: example[i.name].numpy() for i in session.get_inputs()})
+        try:
+            session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+            feed = {each.name: example[each.name].numpy() for each in session.get_inputs()}
+            theirs = session.run(None, feed)
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise GustfrontError(
+                f"ONNX Runtime cannot run {loaded.name}: {_brief(error)}"
+            ) from error
         ours = module(*example.values()).numpy()
         if not (gap := np.abs(theirs[0] - ours).max()) <= TOLERANCE * max(np.abs(ours).max(), 1):
             raise GustfrontError(f"ONNX Runtime differs from torch by {gap:.2g}; nothing written")
     return path
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error.__cause__ or error).split())[:200]
 
 
 def input_shape(run: Run, given: Sequence[int] | None) -> tuple[int, ...]:
