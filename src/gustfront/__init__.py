@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from gustfront.verification.hindcast import verify
     from gustfront.verification.scoring import score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads its libraries on first use, so importing gustfront costs next to nothing.
 _HOMES = {
