@@ -1,5 +1,6 @@
 """Skill of `drift` beside every pysteps method: `python -m benchmarks.drift [RUN]`."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from gustfront.verification.contingency import count_events, csi
 
 STEPS = "pysteps STEPS"
 _DRAWS = 4000
+_BIN_EDGES = np.array([0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ def brier(probability: np.ndarray, truth: np.ndarray) -> float:
     return np.square(np.nan_to_num(probability[:, seen]) - happened).mean(dtype=float)
 
 
+def reliability(probability: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each class of chance: how often it was given, its sum, and how often the rain came."""
+    seen = ~np.isnan(truth)
+    said = np.nan_to_num(probability[:, seen]).ravel()
+    happened = (truth[seen] >= np.array(THRESHOLDS, np.float32)[:, None]).ravel()
+    classes = np.searchsorted(_BIN_EDGES[1:-1], said, "right")
+    return np.array([np.bincount(classes, w, len(_BIN_EDGES) - 1) for w in (None, said, happened)])
+
+
 def crps(members: np.ndarray, truth: np.ndarray) -> float:
     """E|X - y| - E|X - X'| / 2, in mm/h. With sorted members the second term is a weighted sum."""
     seen, size = ~np.isnan(truth), len(members)
@@ -57,20 +68,22 @@ class Result:
     """By event."""
     errors: np.ndarray | None
     """`(event, case, 2)`: the Brier score and CRPS."""
+    bins: np.ndarray
 
 
 def judge(method: Callable[[Case], Answer], test: list[Case]) -> Result:
-    fields, errors = [], []
+    fields, errors, bins = [], [], np.zeros((3, len(_BIN_EDGES) - 1))
     for case in test:
         answer = method(case)
         fields.append(answer.field)
         if answer.members is not None:
             errors.append([brier(answer.probability, case.truth), crps(answer.members, case.truth)])
+            bins += reliability(answer.probability, case.truth)
     events = len({case.event for case in test})
     counts = [count_events(f, c.truth, THRESHOLDS) for f, c in zip(fields, test, strict=True)]
     by_event = csi(np.reshape(counts, (events, -1, len(THRESHOLDS), 3)).sum(1)).mean(1)
     shaped = np.reshape(errors, (events, -1, 2)) if errors else None
-    return Result(skill(test, fields), by_event, shaped)
+    return Result(skill(test, fields), by_event, shaped, bins)
 
 
 def ratio(above: np.ndarray, below: np.ndarray | float = 1.0) -> str:
@@ -100,6 +113,18 @@ def compare(model: str, test: list[Case], peers: list[str]) -> None:
             row |= {"Brier ratio": ratio(shares[:, 0]), "CRPS ratio": ratio(shares[:, 1])}
         rows.append(row)
     print_table(rows)
+    classes = [f"{low:g}-{high:g}" for low, high in itertools.pairwise(_BIN_EDGES)]
+    print_table(
+        [
+            {"Said / happened": name}
+            | {
+                label: f"{said / count:.3f} / {came / count:.3f}"
+                for label, (count, said, came) in zip(classes, result.bins.T, strict=True)
+            }
+            for name, result in results.items()
+            if result.errors is not None
+        ]
+    )
 
 
 if __name__ == "__main__":

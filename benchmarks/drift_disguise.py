@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,9 +11,12 @@ from gustfront.models.drift_pyramid import resize
 from gustfront.models.drift_samples import Clip, crop
 from gustfront.models.drift_scene import Past
 from gustfront.models.drift_signal import RAIN
+from gustfront.motion import estimate_motion
 
 SIDE_KM = 512
 _LEADS = 6
+_HEAVIEST = 220.0
+"""In mm/h. No gain should make rain that never falls."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class Event:
     minutes: float
     heavy: bool
 
+    @cached_property
+    def velocity(self) -> np.ndarray:
+        """Of the rain as a whole, in pixels a frame, south and east."""
+        frames = self.frames[12:16]
+        flow = estimate_motion(frames, [3, 2, 1, 0], RAIN, 1000 * self.km).dense(frames[0].shape)
+        return flow[frames[-1] > 0.5].mean(0)[::-1]
+
 
 def _between(low: float, high: float, rng: np.random.Generator) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
@@ -30,20 +41,26 @@ def _between(low: float, high: float, rng: np.random.Generator) -> float:
 def draw(event: Event, rng: np.random.Generator) -> Clip:
     """A random part of the event, at another size, pace, speed and strength."""
     # The storms were picked for growing heavy. Run backward, they teach decay too.
-    frames = event.frames[::-1] if rng.random() < 0.3 else event.frames
-    fine = event.km < 1.5
+    direction = -1 if rng.random() < 0.3 else 1
+    frames, fine = event.frames[::direction], event.km < 1.5
+    km = _between(0.85, 1.8, rng) if fine else _between(0.9, 2.4, rng)
+    # Smaller weather is shorter-lived.
+    pace = (km / (1 if fine else 1.5)) ** 0.6 * _between(0.4 if fine else 0.6, 1.4, rng)
     skip = rng.choice([1, 1, 1, 2, 3] if fine else [1] * 9 + [2])
-    history = rng.choice([2, 3, 4, 4, 4, 4, 4, 4, 4, 7 if skip == 1 else 4])
-    step = min(event.minutes * (_between(0.4, 1.4, rng) if rng.random() < 0.6 else 1), 15 / skip)
+    history = rng.choice([2, 3] + [4] * 8)
+    step = min(event.minutes * (pace if rng.random() < 0.7 else 1), 15 / skip)
     now = rng.integers((history - 1) * skip, len(frames) - (12 if fine else 8))
     later = np.arange(1, min(int(125 / step), len(frames) - 1 - now) + 1)
     odds = later**-0.5
     leads = np.sort(rng.choice(later, min(_LEADS, len(later)), False, odds / odds.sum()))
     ages = skip * np.arange(history)[::-1]
-    size = round(SIDE_KM / (_between(0.85, 1.8, rng) if fine else _between(0.95, 2.7, rng)))
+    size = round(SIDE_KM / km)
     past = Past([frames[now - age] for age in ages], ages * step, RAIN, (SIDE_KM / size,) * 2)
     clip = Clip(past, [frames[now + lead] for lead in leads], leads * step)
-    clip = crop(clip, (size, size), rng, pan=18 if rng.random() < 0.5 else 0)
+    # A view that keeps up with the rain shows slow storms, which the events lack.
+    keeping_up = direction * event.velocity * km * 60 / step * rng.uniform(0.5, 1)
+    pan = rng.choice([(0, 0), rng.normal(0, 15, 2), keeping_up], p=[0.55, 0.27, 0.18])
+    clip = crop(clip, (size, size), rng, pan)
     if rng.random() < 0.15:
         size = round(SIDE_KM / rng.uniform(1.3 * SIDE_KM / size, 4.2))
         clip = clip.showing([resize(frame, (size, size)) for frame in clip.frames])
@@ -70,11 +87,12 @@ def _by_another_radar(frames: list, gain: float, rng: np.random.Generator) -> li
         if speckle:
             level += (rng.random(level.shape, np.float32) - 0.5) * float(speckle)
         values = 2 * cv2.exp(np.rint(level / float(classes)) * float(classes) if classes else level)
+        values = _HEAVIEST * np.tanh(values / _HEAVIEST)
         if quantum:
             values = np.rint(values / float(quantum)) * float(quantum)
         values *= (values >= floor) & (frame > 0)
         values[holes | np.isnan(frame)] = np.nan
-        seen.append(values.clip(max=RAIN.plausible[1]))
+        seen.append(values)
     return seen
 
 

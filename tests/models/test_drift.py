@@ -7,6 +7,7 @@ from scipy import ndimage
 import gustfront
 from gustfront import GustfrontError
 from gustfront.core.quantities import rain_from_reflectivity, reflectivity_from_rain
+from gustfront.models import drift_maps, forecasting
 from gustfront.models.drift_shipped import FOLDER
 from gustfront.verification.contingency import count_events, mean_csi
 from tests.weather import observe, showers, storm
@@ -101,6 +102,35 @@ def test_clutter_does_not_hold_the_rain_back():
     assert scores[1] > 0.9 * scores[0] > 0.45
 
 
+def test_even_rain_is_not_made_heavier():
+    nowcast = gustfront.forecast(observe(np.full((4, 300, 300), 3.0)), lead="30min")
+    middle = nowcast["rain_rate"].values[:, 100:200, 100:200]
+    assert 2.5 < middle.min() <= middle.max() < 3.001
+
+
+def test_the_pieces_that_it_works_in_leave_no_seams(simulated, monkeypatch):
+    past = simulated.isel(time=slice(4))
+    whole = gustfront.forecast(past, lead="10min")
+    monkeypatch.setattr(drift_maps, "_CHUNK", 999)
+    pieces = gustfront.forecast(past, lead="10min")
+    np.testing.assert_allclose(pieces["probability"], whole["probability"], atol=0.001)
+    assert abs(pieces["rain_rate"] - whole["rain_rate"]).mean() < 0.002 * whole["rain_rate"].mean()
+
+
+def test_leads_shorter_than_any_that_it_learned_stay_near_the_last_frame(simulated):
+    past = simulated.isel(time=slice(4))
+    field = gustfront.forecast(past, lead="10s", step="10s")["rain_rate"].values[0]
+    assert mean_csi(count_events(field, past["rain_rate"].values[-1], LEVELS)) > 0.8
+
+
+def test_probabilities_that_nobody_asked_for_do_not_fill_the_memory(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(forecasting, "MAX_UNASKED_BYTES", 1000)
+    assert list(gustfront.forecast(storm(), lead="5min")) == ["rain_rate"]
+    assert "leaving out probabilities" in caplog.text
+    for options in ({"thresholds": [1]}, {"out": tmp_path / "a.nc"}):
+        assert "probability" in gustfront.forecast(storm(), lead="5min", **options)
+
+
 def test_no_direction_is_special(simulated):
     frames = simulated["rain_rate"].values[:4]
     plain, turned = (
@@ -135,6 +165,16 @@ def test_members_are_coherent_in_space_and_time(ensemble):
     assert np.corrcoef(now[..., 1:].ravel(), now[..., :-1].ravel())[0, 1] > 0.6
     shifts = [(i, j) for i in range(-4, 5) for j in range(5)]
     assert max(np.vdot(np.roll(before, s, (1, 2)), now) for s in shifts) > 0.5 * np.vdot(now, now)
+
+
+def test_members_are_about_as_rough_and_as_heavy_as_real_rain(data):
+    event = gustfront.open(data / "rain/us-storms/storm-6.nc").isel(time=slice(4, 11)).load()
+    nowcast = gustfront.forecast(event.isel(time=slice(4)), lead="30min", step="30min", members=4)
+    members, truth = nowcast["members"].values[:, 0], event["rain_rate"].values[-1]
+    for lag in (1, 4, 16):
+        ours, real = (np.log1p(x[..., lag:]) - np.log1p(x[..., :-lag]) for x in (members, truth))
+        assert ours.std() == pytest.approx(real.std(), rel=0.25)
+    assert 0.5 < np.quantile(members, 0.9999) / np.quantile(truth, 0.9999) < 2
 
 
 def test_members_follow_their_seed():

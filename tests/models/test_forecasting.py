@@ -99,6 +99,7 @@ def test_rain_blows_into_a_box():
         ({"lead": "2d"}, "reaches 6h"),
         ({"lead": "6h", "step": "1s"}, "limit of 720"),
         ({"model": "extrapolate"}, "did you mean 'extrapolation'"),
+        ({"model": "stfft"}, "a recipe, with no weights; run gustfront train stfft"),
         ({"quantity": "aod"}, "holds rain_rate"),
         ({"members": 5, "model": "extrapolation"}, "deterministic"),
         ({"bbox": (1, 2, 3)}, "west, south, east, north"),

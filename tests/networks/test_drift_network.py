@@ -29,12 +29,12 @@ def test_numpy_and_torch_give_the_same_mixtures():
     assert found.std(-1).min() > 0.02
 
 
-def test_chances_are_those_of_a_mixture_of_logistics():
+def test_chances_are_those_of_a_mixture_of_normals():
     shares, centres, slopes = mixture = np.array([[0.2, 0.5, 0.3], [-1, 2, 3], [1, 4, 0.5]])
     levels = np.linspace(-2, 6, 9)
-    expected = stats.logistic.sf(levels[:, None], centres, 1 / slopes) @ shares
+    expected = stats.norm.sf(levels[:, None], centres, 1.5976 / slopes) @ shares
     found = NumpyDrift({}).chances(mixture.reshape(9, 1, 1), levels)
-    np.testing.assert_allclose(found.ravel(), expected)
+    np.testing.assert_allclose(found.ravel(), expected, atol=2e-4)
 
 
 def test_the_estimate_is_where_the_margins_last_cross_zero():

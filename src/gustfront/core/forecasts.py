@@ -73,6 +73,14 @@ class ForecastStream:
         }
         return {name: array for name, array in named.items() if array is not None}
 
+    @property
+    def probability_bytes(self) -> int:
+        return 4 * len(self.thresholds) * len(self.lead_times) * math.prod(self.grid.shape)
+
+    def without_probabilities(self) -> "ForecastStream":
+        leads = (replace(lead, probability=None) for lead in self.leads)
+        return replace(self, thresholds=(), leads=leads)
+
     def _gives_totals(self, lead: Lead) -> bool:
         return lead.members is not None and self.quantity.name == "rain_rate"
 

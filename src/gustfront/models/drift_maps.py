@@ -20,11 +20,12 @@ from gustfront.networks.drift.serving import NumpyDrift
 
 _CHUNK = 4096
 """Points at a time, so that the network's activations stay in cache."""
-_KM_PER_HOUR_OF_LEAD, _COARSEST_KM = 12.0, 6.0
+_DETAIL_KM, _DETAIL_BY_LEAD = 5.0, 0.6
+"""Points are that far apart at a lead of an hour, and as that power of the lead."""
 _WORTH_DETAIL = 0.04
-_REGION_KM = 150.0
+_REGION_KM = 200.0
 _PEAK_NODES = 7
-_CUT, _CUT_BY_LEAD, _CUT_BY_SHARPNESS = 0.48, 0.12, 0.5
+_CUT, _CUT_BY_LEAD, _CUT_BY_SHARPNESS = 0.445, 0.12, 0.42
 _TINY = 1e-6
 
 
@@ -68,8 +69,9 @@ class Mapper:
         )
         offsets = np.dstack(list(steered))[None]
 
-        stride = max(int(min(_KM_PER_HOUR_OF_LEAD * hours, _COARSEST_KM) / self.past.km), 1)
-        shape = [-(-side // stride) for side in self.past.frames[-1].shape]
+        stride = _DETAIL_KM * hours**_DETAIL_BY_LEAD / self.past.km
+        stride = stride if stride > 1.25 else 1  # slight thinning would blur, and save little
+        shape = [math.ceil(side / stride) for side in self.past.frames[-1].shape]
         near_rain = (rough[self.on_ladder[0]] > _WORTH_DETAIL) | (peaks[0] >= self.rungs[0])
         chosen = np.flatnonzero(resize(near_rain.astype(np.float32), shape) > 0.25)
         planes = np.empty((len(self.asked), *shape), np.float32)

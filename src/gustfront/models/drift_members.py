@@ -12,8 +12,9 @@ from gustfront.models.drift_maps import Maps, log_odds
 from gustfront.models.drift_pyramid import resize
 
 _FINEST_KM, _WIDEST_KM = 0.9, 150.0
-_SLOPE = 1.25
-"""Of the noise's amplitude against wavelength, on logarithmic axes."""
+_SLOPE, _TEXTURE_KM = 1.25, 20.0
+"""Of the noise's amplitude against wavelength, on logarithmic axes. Shorter waves than that take
+the slope of the last frame, since radars differ in how smooth their images are."""
 _LIFETIME_MINUTES = 25.0
 """Of a wave 20 km long."""
 _PERIOD = 2048
@@ -25,9 +26,9 @@ _CHUNK = 1 << 16
 class Ensemble:
     """Each pair of members shares a noise with opposite signs, so a few span the distribution."""
 
-    def __init__(
-        self, count: int, seed: int, shape: tuple[int, ...], spacing: tuple[float, float]
-    ) -> None:
+    def __init__(self, count: int, seed: int, last: Field, spacing: tuple[float, float]) -> None:
+        """`last` is the newest signal, on pixels of `spacing` km."""
+        shape = last.shape
         self.count, self.shape, self.minutes = count, shape, 0.0
         self.grain = np.minimum(np.array(spacing) / _FINEST_KM, 1)
         self.size = [
@@ -37,7 +38,8 @@ class Ensemble:
         waves = np.hypot(
             fft.fftfreq(self.size[0], height)[:, None], fft.rfftfreq(self.size[1], width)
         ).clip(1 / _WIDEST_KM)
-        self.amplitude = (waves**-_SLOPE).astype(np.float32)
+        slope = np.where(waves * _TEXTURE_KM > 1, _slope_of(last, self.grain.min()), _SLOPE)
+        self.amplitude = ((waves * _TEXTURE_KM) ** -slope).astype(np.float32)
         self.lifetime = (_LIFETIME_MINUTES * (20 * waves) ** -0.8).astype(np.float32)
         self.generators = np.random.default_rng(seed).spawn(-(-count // 2))
         # From rest: the first errors are small in scale, and wide ones take time to grow.
@@ -62,7 +64,8 @@ class Ensemble:
             # From normal to logistic, to a ten-thousandth in chance (Bowling et al. 2009).
             np.multiply(noise, 1.5976 + 0.070566 * noise * noise, out=members[2 * pair])
             members[2 * pair + 1 : 2 * pair + 2] = -members[2 * pair]
-        planes = [resize(plane, self.shape).ravel() for plane in maps.chances[: len(ladder)]]
+        planes = [resize(plane, self.shape).ravel() for plane in maps.chances[: len(ladder) - 1]]
+        planes.append(np.zeros_like(planes[0]))  # the top rung is the most that is plausible
         flat, size = members.reshape(self.count, -1), -(-_CHUNK // self.count)
         for first in range(0, flat.shape[1], size):
             part = slice(first, first + size)
@@ -93,3 +96,10 @@ def _quantiles(odds: Field, draws: Field, ladder: Field) -> Field:
         climbed *= height / np.maximum(odds[rung] - odds[rung + 1], 1e-6)
         signals += climbed.clip(0, height, out=climbed)
     return signals
+
+
+def _slope_of(signal: Field, grain: float) -> float:
+    """From how differences grow with distance, fitted so that members' grow alike."""
+    rows, near = signal[:: -(-len(signal) // 256)], round(1 / grain)
+    close, far = (np.square(rows[:, k:] - rows[:, :-k]).sum() + 1e-6 for k in (near, 4 * near))
+    return float(np.clip(2.2 * np.log(far / close) / np.log(4) - 0.9, 1.15, 2.0))

@@ -51,7 +51,8 @@ def nowcast(
     mapper = Mapper(network, past, np.concatenate([rungs, asked]) if request.members else asked)
     ensemble = None
     if request.members:
-        ensemble = Ensemble(request.members, request.seed, unobserved.shape, past.spacing)
+        last = mapper.scene["pixels"][0, ..., 0]
+        ensemble = Ensemble(request.members, request.seed, last, past.spacing)
 
     def answer(minutes: float) -> Lead:
         maps = mapper.draw(minutes / 60)
@@ -92,9 +93,11 @@ def _lead(
     field = _physical(resize(maps.signal, shape), quantity)
     # Unseen weather may be given a chance of rain, or rain, but never "no rain".
     field[unknown | (inflow & (field == quantity.nothing))] = np.nan
-    probability = np.empty((len(thresholds), *shape), np.float32)
     ceiling = np.where(unknown, np.float32(np.nan), np.float32(1))
     coarse = maps.chances[len(maps.chances) - len(thresholds) :]
+    # A continent's first leads are too large to hold twice.
+    whole = coarse.shape[1:] == shape and members is None
+    probability = coarse if whole else np.empty((len(thresholds), *shape), np.float32)
     for plane, chance, threshold in zip(probability, coarse, thresholds, strict=True):
         np.multiply(resize(chance, shape), _CHANCE_STEPS, out=plane)
         np.rint(plane, out=plane)

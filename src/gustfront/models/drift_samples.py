@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gustfront.core.arrays import Field
 from gustfront.models.drift_pyramid import resize
@@ -35,8 +36,8 @@ class Clip:
         return Clip(replace(self.past, frames=frames[:count]), frames[count:], self.leads)
 
 
-def crop(clip: Clip, shape: Sequence[int], rng: np.random.Generator, pan: float = 0.0) -> Clip:
-    """A part of each frame, unobserved off the grid. The part moves at about `pan` km/h."""
+def crop(clip: Clip, shape: Sequence[int], rng: np.random.Generator, pan: ArrayLike = 0.0) -> Clip:
+    """A part of each frame, unobserved off the grid. It moves `pan` km/h south and east."""
     past, (rows, columns) = clip.past, shape
     last, faint = past.frames[-1], past.quantity.levels[0]
     spare = np.subtract(last.shape, shape)
@@ -44,7 +45,7 @@ def crop(clip: Clip, shape: Sequence[int], rng: np.random.Generator, pan: float 
     parts = [last[max(i, 0) : i + rows : 8, max(j, 0) : j + columns : 8] for i, j in corners]
     odds = np.array([(p >= faint).sum() + 0.03 * np.isfinite(p).sum() + 1e-9 for p in parts])
     corner = corners[rng.choice(_CANDIDATES, p=odds / odds.sum())]
-    velocity = rng.normal(0, pan / 60, 2) / past.spacing
+    velocity = np.divide(pan, past.spacing) / 60
     frames = []
     for frame, minutes in zip(clip.frames, [*np.negative(past.ages), *clip.leads], strict=True):
         top, left = np.rint(corner + velocity * minutes).astype(int)

@@ -23,6 +23,8 @@ TABLES = (
     *("pixels", "cells", "near", "around", "wide", "means", "place", "ground", "beyond"),
     *("flow", "arrows", "extent", "sampling"),
 )
+_FINEST_KM = 0.85
+"""Of the pixels that the shipped weights learned from."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def describe(past: Past) -> dict[str, Field]:
         np.copyto(last, resize(pyramid.own[0], last.shape), where=unseen)
     outside = (pyramid.shares[1] < 0.3).view(np.uint8)
     beyond = cv2.distanceTransform(outside, cv2.DIST_L2, 3).clip(max=200) * np.float32(2)
-    sampling = past.km / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
+    sampling = max(past.km, _FINEST_KM) / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
     return {
         "pixels": last[..., None],
         "cells": _table(levels[0]),

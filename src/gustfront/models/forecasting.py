@@ -48,6 +48,8 @@ from gustfront.models.registry import ModelLike, default_model, load_model
 
 MAX_LEADS = 720
 MAX_MEMBERS = 1000
+MAX_UNASKED_BYTES = 2 * 10**9
+"""Of probabilities in memory, where no thresholds were given."""
 CADENCE_FRAMES = 24
 _DEFAULT_LEAD = np.timedelta64(3600, "s")
 _FASTEST_WEATHER = 50.0
@@ -115,6 +117,13 @@ def forecast(
     if thresholds is not None and not loaded.needs.probabilistic:
         log.warning("%s is deterministic and gives no probabilities", loaded.name)
     if out is None:
+        if thresholds is None and stream.probability_bytes > MAX_UNASKED_BYTES:
+            log.warning(
+                "leaving out probabilities, which would take %.1f GB of memory; "
+                "give thresholds= or out= to have them",
+                stream.probability_bytes / 1e9,
+            )
+            stream = stream.without_probabilities()
         return stream.collect()
     write_forecast(stream, out)
     return open_forecast(out)

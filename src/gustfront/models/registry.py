@@ -13,6 +13,8 @@ from gustfront.models.protocol import Model
 
 ModelLike = str | os.PathLike[str] | Model
 
+_RECIPES = Path(__file__).parents[1] / "training" / "shipped"
+
 MODELS: dict[str, Callable[[], Model]] = {
     "persistence": Persistence,
     "extrapolation": Extrapolation,
@@ -41,6 +43,10 @@ def load_model(model: ModelLike, device: str | None = None) -> Model:
         from gustfront.models.runs import load_run  # only runs need torch
 
         return load_run(Path(model).expanduser(), device)
+    if str(model).lower() in {path.stem for path in _RECIPES.glob("*.toml")}:
+        raise GustfrontError(
+            f"{model} is a recipe, with no weights; run gustfront train {model}, and name its run"
+        )
     raise GustfrontError(
         f"{str(model)!r} is neither a model nor a run folder; {suggest(str(model), MODELS)}"
     )

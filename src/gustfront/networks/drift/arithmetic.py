@@ -17,11 +17,12 @@ Scene = Mapping[str, Array]
 """Tables `(batch, y, x, channel)` over the same ground, and `sampling`, `(batch, 3)`."""
 
 PARTS = 3
-"""Logistic distributions in the mixture."""
+"""Distributions in the mixture."""
 PATHS, ARROWS = 4, 13
 _FINE = {"pixels": 1, "cells": 4, "near": 9, "around": 20}
 _WIDE, _MEANS, _PLACE, _GROUND, _INFLOW, _CONTEXT = 63, 4, 4, 8, 4, 6
 _TRACE_STEPS = 3
+_NORMAL = 0.0692
 
 
 def layers(width: int) -> dict[str, list[int]]:
@@ -97,7 +98,9 @@ class Arithmetic(ABC):
     def chances(self, mixture: Array, levels: Array) -> Array:
         """The chance of reaching each level. Being a distribution's, it never rises with them."""
         shares, centres, slopes = mixture.reshape(3, PARTS, 1, *mixture.shape[1:])
-        sides = self.xp.tanh((centres - levels[:, None, None]) * (slopes / 2))
+        above = (centres - levels[:, None, None]) * (slopes / 2)
+        # The cube makes each part all but normal. A logistic's tail is a power law in rain.
+        sides = self.xp.tanh(above * (1 + _NORMAL * above * above))
         return (shares / 2 * sides).sum(0) + 0.5
 
     def beyond_coverage(self, scene: Scene, points: Array) -> Array:

@@ -20,10 +20,9 @@ class NumpyDrift(Arithmetic):
 
     def look_up(self, table: Field, points: Field) -> Field:
         _, rows, columns, channels = table.shape
-        x, y = (
-            (place * (side / 2) + (side - 1) / 2).clip(0, side - 1)
-            for place, side in zip(points, (columns, rows), strict=True)
-        )
+        x, y = points[0] * (columns / 2), points[1] * (rows / 2)
+        x += (columns - 1) / 2
+        y += (rows - 1) / 2
         found = cv2.remap(table[0], x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return np.asarray(cv2.transpose(found.reshape(-1, channels)), np.float32)[:, None]
 
