@@ -88,11 +88,11 @@ def job_row(folders: dict[int, Path], name: str) -> dict[str, str]:
     for scale, folder in folders.items():
         job = jobs(scale)[name]
         with contextlib.chdir(folder):
-            whole, whole_peak = _afresh(partial(command, *job.command.split()))
+            whole = job.command and _afresh(partial(command, *job.command.split()))
         seconds, peak = _in_a_new_process(_call, folder, name, scale)
         for column, text in {
-            "Command, s": f"{whole:.1f}",
-            "GB": f"{whole_peak:.2f}",
+            "Command, s": whole and f"{whole[0]:.1f}",
+            "GB": whole and f"{whole[1]:.2f}",
             "Python, s": f"{seconds['call']:.2f}",
             "Python, GB": f"{peak:.2f}",
             "Over the floor": f"{seconds['call'] / seconds['floor']:.1f}x" if job.floor else "",

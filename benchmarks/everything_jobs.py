@@ -66,13 +66,11 @@ def _forecast(model: str) -> Callable[[], object]:
 
 
 def _verify() -> object:
-    scores = gustfront.verify(gustfront.open_archive("files"), "extrapolation", every="1h")
-    return gustfront.report(scores, "out")
+    return gustfront.verify(gustfront.open_archive("files"), "extrapolation", every="1h")
 
 
 def _score() -> object:
-    scores = gustfront.score(gustfront.open_forecast("forecast.nc"), gustfront.open("radar.nc"))
-    return gustfront.report(scores, "out")
+    return gustfront.score(gustfront.open_forecast("forecast.nc"), gustfront.open("radar.nc"))
 
 
 def jobs(scale: int) -> dict[str, Job]:
@@ -133,10 +131,15 @@ def jobs(scale: int) -> dict[str, Job]:
         ),
         "`score`": Job(
             "400 x 400",
-            "score forecast.nc --observed radar.nc -o out",
+            "",
             _score,
             "decode",
             lambda: (_read("forecast.nc"), _read("radar.nc")),
+        ),
+        "`score` and `report`": Job(
+            "400 x 400",
+            "score forecast.nc --observed radar.nc -o out",
+            lambda: gustfront.report(_score(), "out"),
         ),
         "`warn`": Job(
             "400 x 400, 20 sites",

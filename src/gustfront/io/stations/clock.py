@@ -33,7 +33,11 @@ def time_zone(name: str) -> dt.tzinfo:
 
 def joined(date: pd.Series, clock: pd.Series) -> pd.Series:
     """One column from two. A clock of bare digits counts hours, or else is HHMM."""
-    days, times = date.astype(str), clock.astype(str)
+    # Every station has the same times, so each distinct pair is put together once.
+    pairs = pd.factorize(date)[0] * len(clock) + pd.factorize(clock)[0]
+    _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+    days, times = date.iloc[first].astype(str), clock.iloc[first].astype(str)
+    blank = (days == "") | (times == "")
     distinct = pd.Series(times[times != ""].unique(), dtype=str)
     if distinct.str.contains(r"\d[-/.]\d+[-/.]\d").any():
         return clock  # it has the date too
@@ -41,7 +45,7 @@ def joined(date: pd.Series, clock: pd.Series) -> pd.Series:
         digits = times + "00" if (distinct.astype(int) <= 24).all() else times
         times = digits.str.zfill(4).str.replace(r"(..)$", r":\1", regex=True)
     days = days.str.replace(r"[ T]0?0:00(:00)?$", "", regex=True)  # a spreadsheet's date
-    both = (days + " " + times).mask((date == "") | (clock == ""), "")
+    both = (days + " " + times).mask(blank, "").astype("category").take(codes).set_axis(date.index)
     return both.rename(f"{date.name} and {clock.name}")
 
 

@@ -11,7 +11,7 @@ FAULTS = ("impossible", "frozen", "stuck", "spike")
 """Flags 1 to 4. A sound reading's is 0."""
 
 _FROZEN_STATIONS, _FROZEN_REPEATS = 3, 10
-_STUCK_TIME, _STUCK_READINGS = pd.Timedelta(hours=3), 12
+_STUCK_TIME, _STUCK_READINGS = np.timedelta64(3, "h"), 12
 _SPIKE = {"wind_speed": 20.0, "wind_gust": 25.0}
 """In m/s. A gust front can bring less than this between two readings."""
 _NEIGHBOURHOOD = 50_000.0
@@ -52,19 +52,25 @@ def _frozen(readings: pd.DataFrame) -> pd.DataFrame:
     return repeats.mul(frozen, axis=0).astype(bool)
 
 
-def _stuck(readings: pd.DataFrame) -> pd.DataFrame:
-    return readings.apply(lambda own: _stuck_sensor(own.dropna())).reindex_like(readings) == 1
+def _stuck(readings: pd.DataFrame) -> NDArray[np.bool_]:
+    stuck, times = np.zeros(readings.shape, bool), readings.index.to_numpy()
+    for station, own in enumerate(readings.to_numpy().T):
+        present = ~np.isnan(own)
+        stuck[present, station] = _stuck_sensor(own[present], times[present])
+    return stuck
 
 
-def _stuck_sensor(own: pd.Series) -> pd.Series:
+def _stuck_sensor(own: NDArray[np.float32], times: NDArray[np.datetime64]) -> NDArray[np.bool_]:
     """Hours of one value above calm. It is not trusted again until it moves twice in a row."""
-    changed = own != own.shift()
-    run = changed.cumsum()
-    times = own.index.to_series()
-    long = times - times.where(changed).ffill() >= _STUCK_TIME
-    stuck = long & (own.groupby(run).cumcount() >= _STUCK_READINGS) & (own > 0)
-    alive = changed & changed.shift(fill_value=True)
-    return stuck.astype(float).where(stuck | alive).ffill()
+    index = np.arange(len(own))
+
+    def latest(happened: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.maximum.accumulate(np.where(happened, index, -1))
+
+    changed = np.diff(own, prepend=np.nan) != 0
+    start = latest(changed)
+    long = (times - times[start] >= _STUCK_TIME) & (index - start >= _STUCK_READINGS)
+    return latest(long & (own > 0)) > latest(changed & np.r_[True, changed][:-1])
 
 
 def _spikes(
