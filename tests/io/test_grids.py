@@ -159,7 +159,8 @@ def test_paths_with_spaces_and_other_scripts(name, tmp_path):
 
 
 _CAPPED = """
-import resource, sys
+import os, resource, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread's buffer counts against the cap
 from gustfront.cli.main import run
 import gustfront.io.store, gustfront.io.readers.geotiff, gustfront.verification.scoring
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
