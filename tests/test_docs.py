@@ -73,6 +73,8 @@ def test_commands_options_and_calls_exist(page):
     options = {
         name for c in COMMANDS.values() for p in c.params for name in p.opts + p.secondary_opts
     }
+    for script in (ROOT / "benchmarks").glob("*.py"):
+        options |= set(re.findall(r'"(--[a-z-]+)"', script.read_text(encoding="utf-8")))
     for span in re.findall(r"`([^`\n]+)`", prose(page)):
         first, *rest = span.removeprefix("gustfront ").split()
         named = set(re.findall(r"(?<!\S)--[a-z][a-z-]*", span)) - {"--help", "--version"}
