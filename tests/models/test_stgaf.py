@@ -5,6 +5,7 @@ import xarray as xr
 
 import gustfront
 from gustfront import GustfrontError
+from gustfront.models.wrapper import _lags
 from gustfront.networks import StgafNet
 from tests import stations
 from tests.weather import TINY
@@ -85,3 +86,12 @@ def test_the_papers_recipe_needs_radar_and_answers_on_the_full_grid(events, tmp_
     run = gustfront.train("stgaf-paper", events, out=tmp_path / "b", overrides=overrides)
     assert (run.scaling.mean, run.scaling.std, run.module.gain) == (0, 35, None)
     assert gustfront.forecast(events[0], run)["wind_speed"].shape == (2, 32, 32)
+
+
+def test_the_regional_mean_counts_observed_pixels_only():
+    frames = torch.tensor([[[[1.0, 3.0, 99.0]], [[2.0, 8.0, 99.0]]]])
+    own_change, own, shared, ones = _lags(frames, torch.tensor([[[[1.0, 1.0, 0.0]]]]))
+    assert own_change[0, 0, 0, :2].tolist() == [2, -2]
+    assert own[0, 0, 0, :2].tolist() == [-3, 3]
+    assert shared[0, :, 0, 0].tolist() == [-3, 5]
+    assert ones.all()

@@ -66,7 +66,7 @@ class Wrapped(Forecaster):
         # Each lead's change mixes the network's outputs and the smoothings. Starting the mix at
         # zero silences any network, whatever its last layer is.
         wrapped = architecture.wrapper != "none"
-        changes = leads + len(_BLURS) + architecture.lags * (architecture.history - 1)
+        changes = leads + len(_BLURS) + architecture.lags * (2 * architecture.history + 1)
         self.gain = nn.Parameter(torch.zeros(leads, changes)) if wrapped else None
         self.inputs = architecture.network.inputs or ()
         # The centre and spread of each companion.
@@ -87,7 +87,7 @@ class Wrapped(Forecaster):
         if self.gain is None:
             return output
         last = x[:, -1:, 0]
-        lags = [x[:, :-1, 0] - last] if self.architecture.lags else []
+        lags = _lags(x[:, :, 0], x[:, -1:, 1]) if self.architecture.lags else []
         changes = torch.cat([output, *_smoothings(last), *lags], dim=1)
         return last + (self.gain @ changes.flatten(2)).view(output.shape)
 
@@ -186,6 +186,18 @@ class Wrapped(Forecaster):
 def _resized(field: Field, shape: Sequence[int]) -> Field:
     """Bilinear, as in the wind paper."""
     return field if field.shape == tuple(shape) else np.asarray(cv2.resize(field, shape[::-1]))
+
+
+def _lags(frames: Tensor, observed: Tensor) -> list[Tensor]:
+    """The terms of an autoregression on each place's past and on its region's.
+
+    The region's mean tells a change of weather from one station's gustiness.
+    """
+    last = frames[:, -1:]
+    region = (frames * observed).sum((2, 3), True) / observed.sum((2, 3), True).clamp_min(1)
+    own = frames - region
+    shared = torch.cat([region[:, :-1] - region[:, -1:], region[:, -1:]], dim=1)
+    return [own[:, :-1] - own[:, -1:], own[:, -1:], shared.expand_as(frames), torch.ones_like(last)]
 
 
 def _smoothings(last: Tensor) -> Iterator[Tensor]:
