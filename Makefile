@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/gustfront demo -o demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,7 +18,10 @@ lint: .venv/installed-dev
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks.extrapolation
+	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.stfft_speed
+	$(BIN)/python -m benchmarks.stgaf_speed
+	$(BIN)/python -m benchmarks.dust_speed
 	$(BIN)/python -m benchmarks.verification
 	$(BIN)/python -m benchmarks.everything
 

@@ -28,7 +28,8 @@ _passed_over: ContextVar[list[str] | None] = ContextVar("passed_over", default=N
 @contextmanager
 def passing_over_bad_rows() -> Iterator[list[str]]:
     """For a table that is followed unattended: one garbled row must not cost all later ones."""
-    token = _passed_over.set(faults := [])
+    faults: list[str] = []
+    token = _passed_over.set(faults)
     try:
         yield faults
     finally:

@@ -89,7 +89,11 @@ def _draw_cells(
             rng.lognormal(np.log(6), 0.2, count),
             rng.normal(_DELAY, 5, count),
         ],
-        names="time,place,rain,radius,delay",
+        dtype=[
+            ("time", float),
+            ("place", complex),
+            *((n, float) for n in ("rain", "radius", "delay")),
+        ],
     )
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,18 +67,27 @@ class Scores:
         if minus is not None and self.models.index(model) < self.models.index(minus):
             value, low, high = self.get(minus, score, threshold, lead_minutes, minus=model)
             return -value, -high, -low
-        rows = self.table if minus is None else self.differences[self.differences["other"] == minus]
-        rows = rows[(rows["model"] == model) & (rows["score"] == score)]
-        for column, wanted in (("threshold", threshold), ("lead_minutes", lead_minutes)):
-            rows = rows[
-                np.isclose(rows[column], math.nan if wanted is None else wanted, equal_nan=True)
-            ]
-        if rows.empty:
+        rows = self._numbers.get((model, minus, score), np.empty((0, 5)))
+        wanted = np.array([threshold, lead_minutes], float)
+        rows = rows[np.isclose(rows[:, :2], wanted, equal_nan=True).all(axis=1)]
+        if not len(rows):
             if score not in self.labels:
                 raise GustfrontError(f"no score {score!r}; {suggest(score, self.labels)}")
             raise GustfrontError(f"no {score} at threshold {threshold} and lead {lead_minutes}")
-        value, low, high = rows[_VALUES].iloc[0].tolist()
+        value, low, high = rows[0, 2:].tolist()
         return value, low, high
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[str, str | None, str], np.ndarray]:
+        """Threshold, lead and values, by model, other and score. A report looks up hundreds."""
+        found = {}
+        for table in (self.table.assign(other=""), self.differences):
+            numbers = table[[*_KEYS[1:], *_VALUES]].to_numpy(float)
+            for (model, other, score), rows in table.groupby(
+                ["model", "other", "score"]
+            ).indices.items():
+                found[model, other or None, score] = numbers[rows]
+        return found
 
     @property
     def headline(self) -> str:

@@ -1,5 +1,6 @@
 """From station readings to frames, by inverse distance."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,7 +75,9 @@ def station_frames(
     readings = readings_at(stations, _slots(stations, step, source))
     readings["reading"].attrs["radius_metres"] = radius
     spread, quantity = InverseDistance.of(readings, grid, radius), quantity_of(stations)
-    first = Frame(None, grid, quantity, partial(spread, np.zeros(0)), source, readings=readings)
+    first = Frame(
+        None, grid, quantity, partial(spread, np.zeros(0, np.float32)), source, readings=readings
+    )
     return [
         replace(first, time=time, load=partial(spread, row), event="stations")
         for time, row in zip(times_of(readings), readings["reading"].values, strict=True)
@@ -95,7 +98,7 @@ def _slots(stations: xr.Dataset, step: np.timedelta64 | None, source: str) -> Ti
     phase = np.datetime64(int(np.bincount(offsets.astype(int), counts).argmax()), "s")
     following = times + (phase - times) % step
     # With a step shorter than the stations', a reading stands for all the slots until the next.
-    repeats = step * np.arange(max(-(-min(own, MAX_AGE * MINUTE) // step), 1))
+    repeats = step * np.arange(math.ceil(min(own / MINUTE, MAX_AGE) / (step / MINUTE)))
     slots = np.unique(following[:, None] + repeats)
     return slots[slots <= max(last, slots[0])]
 

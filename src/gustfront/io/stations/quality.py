@@ -1,5 +1,8 @@
 """Checks on readings. Each looks only backwards in time, as a live forecast has to."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -22,7 +25,7 @@ def find_faults(
 ) -> NDArray[np.int8]:
     """A flag for each cell of a table of times by stations."""
     low, high = quantity.plausible
-    tests = (
+    tests: tuple[Callable[[pd.DataFrame], Any], ...] = (
         lambda table: (table < low) | (table > high),
         _frozen,
         _stuck,

@@ -1,7 +1,7 @@
 """Compressed attention (Eq. 3-5): every pixel attends to a coarse grid of keys."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +38,7 @@ class CompressedAttention(nn.Module):
         frames, width, rows, columns = x.shape
         taps = self._shrunk_taps(x)
         keys, values = (
-            point(F.conv2d(taps, deep.weight, deep.bias, stride=3, groups=width))
+            point(_on_taps(deep, taps))
             .reshape(frames, self.heads, width // self.heads, -1)
             .mT.contiguous()
             for deep, point in (self.key, self.value)
@@ -68,6 +68,10 @@ class CompressedAttention(nn.Module):
         rows, columns = self.keys
         windows = self.offsets.unfold(1, rows, 1).unfold(2, columns, 1)
         return windows.flip(3, 4).flatten(3).permute(1, 2, 0, 3)
+
+
+def _on_taps(conv: Any, taps: Tensor) -> Tensor:
+    return F.conv2d(taps, conv.weight, conv.bias, stride=3, groups=conv.groups)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The local-global unit (Eq. 1-8), which both encoders and the decoder are."""
 
-from functools import partial
+from functools import partial, reduce
 from itertools import zip_longest
 from typing import Any
 
@@ -34,7 +34,7 @@ class _Folding(nn.Sequential):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
-            return super().forward(x)
+            return reduce(lambda x, layer: layer(x), self, x)
         for layer, after in zip_longest(self, list(self)[1:]):
             if isinstance(layer, nn.Conv2d) and isinstance(after, nn.BatchNorm2d):
                 x = F.conv2d(x, *_folded(layer, after), padding=layer.padding, groups=layer.groups)
