@@ -126,7 +126,8 @@ def _newest(found: dict[Path, Signature], limit: int) -> dict[Path, Signature]:
 
     A series is told by its names less their digits: a map of land cover is one of its own.
     """
-    series, kept = defaultdict(list), []
+    series: defaultdict[str, list[Path]] = defaultdict(list)
+    kept: list[Path] = []
     for path in found:
         (kept if is_table(path) else series[re.sub(r"\d+", "", path.name)]).append(path)
     if len(series) > _MAX_SERIES:  # the names say nothing
