@@ -32,6 +32,8 @@ def test_the_command_serves_arriving_files_without_torch_and_stops_cleanly(cli, 
         try:
             url = re.search(r"http://127.0.0.1:\d+/", service.stderr.readline())[0]
             assert httpx.get(f"{url}health").status_code == 503
+            for host, status in (("localhost:8000", 200), ("elsewhere.example", 400)):
+                assert httpx.get(url, headers={"Host": host}).status_code == status
             assert "another process is writing" in cli("serve", radar, *options)[2]
             start = np.datetime64("now", "m") - STEP
             lonlat_dataset(RAIN[:2], start).to_netcdf(radar / "now.nc")

@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
 import uvicorn
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.times import TimeLike, parse_time
@@ -84,8 +86,13 @@ def turn(cycle: Cycle, changed: threading.Event, stop: threading.Event) -> None:
 def running(cycle: Cycle, listener: socket.socket) -> Iterator[threading.Event]:
     """Gives an event that is set whenever a source changes."""
     changed, ending = threading.Event(), threading.Event()
+    app, address = make_app(cycle), listener.getsockname()[0]
+    if ip_address(address).is_loopback:
+        # Or any web page could read the sites, by pointing a name of its own at this address.
+        own = [f"[{address}]" if ":" in address else address, "localhost"]
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=own)
     options = uvicorn.Config(
-        make_app(cycle),
+        app,
         log_config=None,
         access_log=False,
         server_header=False,
