@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 _WIDTH = 64
 _CROP_KM = 384.0
-_POINTS = 1024
+_POINTS = 3072
+"""From each scene. Describing one costs far more than learning from a point."""
 
 
 class DriftSpec(Spec):

@@ -51,7 +51,8 @@ def to_cells(frame: Field, spacing: Sequence[float]) -> Field:
         return resize(frame, shape)
     share = resize(seen.astype(np.float32), shape)
     total = resize(np.where(seen, frame, np.float32(0)), shape)
-    return total / np.where(share > 0.3, share, np.float32(np.nan))
+    total /= np.where(share > 0.3, share, np.float32(np.nan))
+    return total
 
 
 class Pyramid:

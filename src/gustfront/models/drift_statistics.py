@@ -63,7 +63,7 @@ def shapes(track: Track) -> list[Field]:
         planes += [2 * np.hypot(a - d, 2 * b) / (a + d + 1e-3), band - mean]
     close = resize(np.asarray(cv2.dilate(finest, np.ones((9, 9), np.uint8))), mean.shape)
     further = cv2.dilate(close, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
-    return [*planes, close - mean, further - close]
+    return [np.asarray(plane, np.float32) for plane in (*planes, close - mean, further - close)]
 
 
 def memory(track: Track) -> list[Field]:
@@ -84,7 +84,7 @@ def memory(track: Track) -> list[Field]:
             each.own[level] - resize(each.own[level + 1], each.own[level].shape)
             for each in (newest, previous, oldest)
         )
-        products = a * a, c * c, (a - b) ** 2, (a - c) ** 2, newest.own[level]
+        products = [a * a, c * c, (a - b) ** 2, (a - c) ** 2, newest.own[level]]
         power, before, recent, lasting, rain = regional(level, *products)
         for lost, index in ((recent, 1), (lasting, -1)):
             share = lost / (power + before + 1e-5) + 0.01

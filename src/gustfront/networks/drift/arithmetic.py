@@ -10,7 +10,7 @@ points are `(channel, batch, point)`. Places are east and south, from -1 to 1 ac
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 Array = Any
 Scene = Mapping[str, Array]
@@ -35,7 +35,7 @@ def layers(width: int) -> dict[str, list[int]]:
 
 
 class Arithmetic(ABC):
-    xp: ClassVar[ModuleType]
+    xp: ModuleType
     """`numpy` or `torch`."""
 
     @abstractmethod
