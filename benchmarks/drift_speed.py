@@ -18,7 +18,7 @@ def _cpu_seconds(case: Case, members: int) -> float:
 
 
 def steps() -> None:
-    """In CPU time, so that threads favour neither. Storm 7 has the most rain, which slows drift."""
+    """In CPU time, so that threads favour neither."""
     rows = []
     for case in cases(storms=[7])[::2]:
         theirs = drift_peers.run(drift_peers.steps, case)[1]
