@@ -37,7 +37,7 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
         import onnxruntime
         from onnxscript import optimizer
     except ImportError:
-        raise GustfrontError("export needs ONNX: pip install 'gustfront[export]'") from None
+        raise GustfrontError("export needs ONNX: pip install onnx onnxruntime onnxscript") from None
     path = Path(out).expanduser()
     if path.suffix.lower() != ".onnx":
         raise GustfrontError(f"{out}: the output must end in .onnx")
