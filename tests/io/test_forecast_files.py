@@ -80,7 +80,7 @@ def test_a_failure_keeps_the_earlier_forecast_and_leaves_nothing_behind(name, tm
         gustfront.forecast(storm(), Dice(fails_at=3), members=1, out=out)
     assert list(tmp_path.iterdir()) == [out]
     assert gustfront.open_forecast(out).attrs["model"] == "persistence"
-    assert gustfront.forecast(storm(), out=out).attrs["model"] == "extrapolation"
+    assert gustfront.forecast(storm(), out=out).attrs["model"] == "drift"
     assert list(tmp_path.iterdir()) == [out]
 
 

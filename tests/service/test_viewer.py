@@ -88,7 +88,7 @@ def test_a_known_cell_is_shown_at_its_true_position(page):
     assert x - (marker["x"] + marker["width"] / 2) == pytest.approx(25 * pixel, abs=pixel)
     south = np.degrees(np.diff(np.arcsinh(np.tan(np.radians([52.5, 52.84]))))).item() / 0.02
     across = (x - marker["x"] - marker["width"] / 2) / 25
-    assert marker["y"] + marker["height"] / 2 - y == pytest.approx(south * across, abs=2)
+    assert marker["y"] + marker["height"] / 2 - y == pytest.approx(south * across, abs=pixel / 2)
     page.mouse.click(x, y)
     expect(page.locator("#place-name")).to_contain_text("52.84°N 5.60°E: peak 40 mm/h")
     expect(page.locator(".town", has_text="Lelystad")).to_have_count(1)
