@@ -18,7 +18,7 @@ from gustfront.models.scaling import Scaling
 from gustfront.networks import StgafNet
 from gustfront.training.recipes import load_recipe
 
-SHAPE = (1, 20, 2, 120, 140)
+SHAPE, ROUNDS = (1, 20, 2, 120, 140), 5
 
 
 def yardstick() -> torch.nn.Module:
@@ -40,15 +40,17 @@ def forecasting() -> None:
     x, literal, ours = torch.rand(SHAPE), yardstick().eval(), StgafNet().eval()
     observed, model = weather(40, *SHAPE[3:]), paper_model()
     starts = itertools.cycle(observed["time"].values[19:])
+    fresh = [paper_model() for _ in range(ROUNDS + 1)]
     contenders = {
         "yardstick": lambda: literal(x),
         "StgafNet()": lambda: ours(x),
+        "a first `forecast`": lambda: gustfront.forecast(observed, fresh.pop(), lead="2h"),
         "the next `forecast` of a cycle": lambda: gustfront.forecast(
             observed, model, at=next(starts), lead="2h"
         ),
     }
     with torch.inference_mode():
-        seconds = race(contenders, 7)
+        seconds = race(contenders, ROUNDS)
     print_table(
         [
             {"forecast": name, "s": f"{s:.3f}", "times faster": f"{seconds['yardstick'] / s:.1f}"}

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from gustfront.networks.stgaf.attention import CompressedAttention, Shrinking, depthwise, joined
 
-_CPU_VALUES = 2**19
+_CPU_VALUES = 5 * 2**18
 """Values in a feature map at a time. More would leave the processor's cache."""
 _GPU_VALUES = 2**25
 _KEPT_VALUES = 2**23
