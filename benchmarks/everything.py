@@ -99,6 +99,7 @@ def job_row(folders: dict[int, Path], name: str) -> dict[str, str]:
         }.items():
             cells.setdefault(column, []).append(text)
     figures = {column: " / ".join(filter(None, texts)) for column, texts in cells.items()}
+    print(name, figures, file=sys.stderr)  # the whole table takes ten minutes
     return {"Job": name, "Usual size": job.grows, **figures, "Floor": job.floor_is}
 
 

@@ -64,7 +64,7 @@ def build(folder: Path, scale: int) -> None:
     places = np.random.default_rng(0).uniform((51, 3.5), (53, 6.5), (20 * scale, 2))
     sites = pd.DataFrame(places, columns=["lat", "lon"]).assign(threshold=2, radius="5km")
     sites.rename(index="site {}".format).to_csv(folder / "sites.csv", index_label="name")
-    for seed in range(3):
+    for seed in range(5):
         storm = gustfront.simulate_rain(frames=18, size=96, seed=seed)
         write_observations(storm, folder / "storms" / f"{seed}.nc")
     (folder / "experiment.toml").write_text('seeds = [0]\nrecipes = ["stfft", "unet"]\n')

@@ -32,7 +32,7 @@ from gustfront.service.records import STATE_VERSION, stamp
 
 MARK = "gustfront_service"
 """The attribute of the files that the service made, and so may delete."""
-IN_MEMORY = 400 * 2**20
+IN_MEMORY = 2**30
 """The latest forecast stays in memory if it is under this many bytes."""
 OWN_NAMES = ("latest.nc", "warnings.geojson", "warnings.jsonl")
 _NAME = re.compile(r"\d{8}T\d{6}Z\.nc")
