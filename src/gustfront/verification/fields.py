@@ -160,7 +160,7 @@ class Common:
             self.mask = self.mask & mask
         self.count = np.count_nonzero(self.mask)
         self.observed = keep(truth.values, self.mask)
-        self._totals = cv2.sumElems(self.observed)[0], cv2.norm(self.observed, cv2.NORM_L2SQR)
+        self._totals = _total(self.observed), cv2.norm(self.observed, cv2.NORM_L2SQR)
 
     def sums(self, forecast: Prepared) -> tuple[Sums, Field]:
         """The sums of the continuous scores, and the error field, 0 where it does not count."""
@@ -171,7 +171,7 @@ class Common:
                 [
                     self.count,
                     *self._totals,
-                    cv2.sumElems(values)[0],
+                    _total(values),
                     cv2.norm(values, cv2.NORM_L2SQR),
                     cv2.norm(error, cv2.NORM_L1),
                     cv2.norm(error, cv2.NORM_L2SQR),
@@ -209,7 +209,7 @@ class Common:
         gap -= np.float32(1)
         structure *= gap
         whole = self._whole_windows
-        return np.array([cv2.sumElems(keep(structure, whole))[0], np.count_nonzero(whole)])
+        return np.array([_total(keep(structure, whole)), np.count_nonzero(whole)])
 
     @cached_property
     def _observed_top(self) -> Bits:
@@ -222,6 +222,11 @@ class Common:
         spare = np.count_nonzero(something) - int(np.ceil(TOP_SHARE * self.count - 1e-9))
         lowest = np.partition(values[something], spare)[spare] if spare > 0 else nothing
         return pack_events(values, [float(lowest)], something)
+
+
+def _total(field: Field) -> float:
+    """OpenCV's sum is quicker, but its last digit depends on where the array lies in memory."""
+    return float(field.sum(dtype=np.float64))
 
 
 def _window_mean(field: Field) -> Field:
