@@ -24,9 +24,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, info, ingest, forecast, train, verify, score, plot, simulate):
-    app.command()(command)
-for command in (compare, export, fetch, serve, warn):
+for command in (
+    demo,
+    info,
+    ingest,
+    forecast,
+    train,
+    verify,
+    score,
+    plot,
+    simulate,
+    compare,
+    export,
+    fetch,
+    serve,
+    warn,
+):
     app.command()(command)
 
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gustfront.networks.padding import padded
+
 STRIDE = 4
 """Pixels along the side of one cell of the backbone."""
 KNEE = 0.8
@@ -29,13 +31,8 @@ def stack(*maps: Tensor) -> Tensor:
     return torch.cat(maps, 1).contiguous(memory_format=torch.channels_last)
 
 
-def pad_to(maps: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
-    rows, columns = (-size % multiple for size in maps.shape[-2:])
-    return F.pad(maps, (0, columns, 0, rows), mode=mode) if rows or columns else maps
-
-
 def shrink(maps: Tensor, factor: int = STRIDE) -> Tensor:
-    return F.avg_pool2d(pad_to(maps, factor), factor)
+    return F.avg_pool2d(padded(maps, factor), factor)
 
 
 def enlarge(cells: Tensor, like: Tensor, factor: int = STRIDE) -> Tensor:
@@ -46,8 +43,8 @@ def enlarge(cells: Tensor, like: Tensor, factor: int = STRIDE) -> Tensor:
 
 def blur(maps: Tensor) -> Tensor:
     """The 3 x 3 binomial filter."""
-    padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    framed = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    rows = framed[..., :-2, :] + 2 * framed[..., 1:-1, :] + framed[..., 2:, :]
     return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 

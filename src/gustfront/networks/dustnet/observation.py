@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gustfront.networks.dustnet.layers import STRIDE, pad_to
+from gustfront.networks.dustnet.layers import STRIDE
+from gustfront.networks.padding import padded
 
 
 class PartialConv(nn.Module):
@@ -36,7 +37,7 @@ class ObservationEncoder(nn.Module):
         self.coverage = nn.Parameter(torch.randn(hidden, 1, 1) * 0.1)
 
     def forward(self, scaled: Tensor, valid: Tensor) -> Tensor:
-        scaled, valid = (pad_to(maps, STRIDE, "constant") for maps in (scaled, valid))
+        scaled, valid = (padded(maps, STRIDE, "constant") for maps in (scaled, valid))
         features, share = self.first(scaled, valid)
         features, share = self.second(features.relu_(), share)
         return torch.addcmul(features, self.coverage, share)

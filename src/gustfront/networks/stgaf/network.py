@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gustfront.networks.padding import padded
 from gustfront.networks.stgaf.attention import Shrinking
 from gustfront.networks.stgaf.coder import LocalGlobal
 from gustfront.networks.stgaf.evolution import Recurrent, TimeUnits
@@ -76,9 +77,7 @@ class StgafNet(nn.Module):
 
     def encode(self, frames: Tensor) -> Tensor:
         """`(frame, channel, y, x)` to wind features, and then any radar ones to fuse later."""
-        rows, columns = frames.shape[2:]
-        if self.patch > 1:
-            frames = F.pad(frames, (0, -columns % self.patch, 0, -rows % self.patch), "replicate")
+        frames = padded(frames, self.patch)
         wind = self.wind(F.pixel_unshuffle(frames[:, -1:], self.patch))
         if self.radar is None:
             return wind
