@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -102,7 +104,31 @@ def command(*arguments: object) -> tuple[float, float]:
         *map(str, arguments),
     ]
     seconds, peak = map(float, subprocess.check_output(words).split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return seconds, _gigabytes(peak)
+
+
+def peak_gigabytes() -> float:
+    """Of this process so far."""
+    import resource  # Windows has none, and most benchmarks do without
+
+    return _gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def _gigabytes(maxrss: float) -> float:
+    return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def in_a_new_process(work: Callable, *arguments: object):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def silenced(folder: str | Path):
+    """A run with its network silenced, which shows how much of its gain is the wrapper's."""
+    run = gustfront.load_model(folder)
+    run.name += ", network silenced"
+    run.module.gain.data[:, : run.architecture.leads] = 0
+    return run
 
 
 def print_table(rows: Sequence[dict[str, str]]) -> None:

@@ -6,7 +6,6 @@ Give words to run only the parts or jobs that have them in their names: `start`,
 import contextlib
 import logging
 import os
-import resource
 import shutil
 import socket
 import subprocess
@@ -14,15 +13,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import httpx
 
 from benchmarks import everything_inputs
-from benchmarks.common import DATA, command, print_table, race
+from benchmarks.common import DATA, command, in_a_new_process, peak_gigabytes, print_table, race
 from benchmarks.everything_jobs import jobs
 
 SCALES = (1, 10)
@@ -31,11 +28,6 @@ GUSTFRONT = (sys.executable, "-m", "gustfront")
 
 def _process(*words: object) -> Callable[[], object]:
     return partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
-
-
-def _in_a_new_process(work: Callable, *arguments: object):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def _afresh(work: Callable[[], object]) -> object:
@@ -77,10 +69,10 @@ def _call(folder: Path, name: str, scale: int) -> tuple[dict[str, float], float]
     logging.disable()
     job = jobs(scale)[name]
     seconds = race({"call": partial(_afresh, job.call)}, rounds=1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_gigabytes()
     if job.floor:
         seconds |= race({"floor": partial(_afresh, job.floor)}, rounds=1)
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return seconds, peak
 
 
 def job_row(folders: dict[int, Path], name: str) -> dict[str, str]:
@@ -89,7 +81,7 @@ def job_row(folders: dict[int, Path], name: str) -> dict[str, str]:
         job = jobs(scale)[name]
         with contextlib.chdir(folder):
             whole = job.command and _afresh(partial(command, *job.command.split()))
-        seconds, peak = _in_a_new_process(_call, folder, name, scale)
+        seconds, peak = in_a_new_process(_call, folder, name, scale)
         for column, text in {
             "Command, s": whole and f"{whole[0]:.1f}",
             "GB": whole and f"{whole[1]:.2f}",
@@ -161,7 +153,7 @@ def main(words: list[str]) -> None:
         folders = {scale: kept / str(scale) for scale in SCALES}
         for scale, folder in folders.items():
             if not folder.exists():
-                _in_a_new_process(everything_inputs.build, folder, scale)
+                in_a_new_process(everything_inputs.build, folder, scale)
         print_table([job_row(folders, name) for name in names])
         if wanted("http"):
             http(folders)

@@ -3,22 +3,14 @@
 import sys
 
 import gustfront
-from benchmarks.common import cases, print_table, skill
-
-
-def blurs_only(folder: str) -> object:
-    """The run with its network silenced, which shows how much of its gain is the wrapper's."""
-    run = gustfront.load_model(folder)
-    run.name += ", network silenced"
-    run.module.gain.data[:, : run.architecture.leads] = 0
-    return run
+from benchmarks.common import cases, print_table, silenced, skill
 
 
 def main(runs: list[str]) -> None:
     test = cases(knmi=False)
     rows = []
     models = [gustfront.load_model(name) for name in ("extrapolation", *runs)]
-    models += [blurs_only(run) for run in runs if gustfront.load_model(run).module.gain is not None]
+    models += [silenced(run) for run in runs if gustfront.load_model(run).module.gain is not None]
     for model in models:
         row = {"Model": model.name, **skill(test, (case.forecast(model) for case in test))}
         baseline = (rows or [row])[0]

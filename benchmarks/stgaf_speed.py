@@ -1,18 +1,15 @@
 """STGAF-Net against its literal yardstick, at the paper's 20 x 120 x 140."""
 
 import itertools
-import resource
 import runpy
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import torch
 
 import gustfront
-from benchmarks.common import DATA, print_table, race
+from benchmarks.common import DATA, in_a_new_process, peak_gigabytes, print_table, race
 from gustfront.models.learned import LearnedModel
 from gustfront.models.scaling import Scaling
 from gustfront.networks import StgafNet
@@ -76,14 +73,12 @@ def _peak_after(job: str) -> float:
         gustfront.forecast(weather(20, 480, 560), paper_model(), lead="2h")
     else:
         stepper({"yardstick": yardstick, "StgafNet()": StgafNet}[job])()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return peak_gigabytes()
 
 
 def peak(job: str) -> str:
     """GB of a whole new process."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return f"{pool.submit(_peak_after, job).result():.2f}"
+    return f"{in_a_new_process(_peak_after, job):.2f}"
 
 
 def training() -> None:

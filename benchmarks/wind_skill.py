@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import gustfront
-from benchmarks.common import DATA, print_table
+from benchmarks.common import DATA, print_table, silenced
 from gustfront.verification.results import with_interval
 
 HISTORY, LEADS = 10, 24
@@ -20,14 +20,6 @@ def trained(folder: Path, data, **options):
         gustfront.train("stgaf", data, out=folder, **options)
         print(f"{folder.name}: {(time.process_time() - start) / 60:.1f} minutes of one core")
     return gustfront.load_model(folder)
-
-
-def silenced(folder: Path):
-    """With only the wrapper's linear mix, to show what the network adds."""
-    run = gustfront.load_model(folder)
-    run.name += ", network silenced"
-    run.module.gain.data[:, : run.architecture.leads] = 0
-    return run
 
 
 def autoregression(stations, cuts) -> float:
