@@ -30,7 +30,9 @@ NOT_RUN = {"fetch", "demo", "compare", "simulate", "--scheduler", "scheduler="}
 MUST_RUN = {"README", "dust", "forecasting", "formats", "operating", "training", "warnings", "wind"}
 ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "batch_size": 1, "validation_windows": 1}
 OUTPUTS = "-o", "--out", "--plot"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+each_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 
 
 def arguments_of(words):
@@ -80,7 +82,7 @@ def test_commands_options_and_calls_exist(page):
         named = set(re.findall(r"(?<!\S)--[a-z][a-z-]*", span)) - {"--help", "--version"}
         if first in COMMANDS:
             assert named <= {name for p in COMMANDS[first].params for name in p.opts}, span
-        elif first.startswith("--") and page.stem != "benchmarks":
+        elif first.startswith("--") and page.parent.name != "benchmarks":
             assert named <= options, span
         elif first in ("python", "make") and len(rest) > (first == "python"):
             check_command([first, *rest])
@@ -183,7 +185,7 @@ def test_examples_run(page, inputs, brief, cli, tmp_path, monkeypatch, record_pr
         elif language == "python":
             ran += run_statements(text, names)
     record_property("ran", ran)
-    assert ran or page.stem not in MUST_RUN
+    assert ran or page.stem not in MUST_RUN or page.parent.name == "benchmarks"
 
 
 def test_a_wrong_example_would_be_caught(cli, inputs, monkeypatch):
