@@ -6,17 +6,17 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.gauges import GaugePeriod, Gauges, GaugeUnit, read_gauges
 from gustfront.cli.options import (
+    SITES,
     At,
     Device,
-    Guidance,
-    GuidanceDelay,
+    GaugesAndGuidance,
     Inputs,
     Lead,
     Model,
     Seed,
     Zr,
+    output,
     relation,
     text,
 )
@@ -26,26 +26,32 @@ from gustfront.cli.reading import open_to_forecast, reads_files
 @reads_files
 def catchments(
     inputs: Inputs,
-    sites: Annotated[Path, text("The areas: a shapefile, GeoPackage or GeoJSON.", "FILE")],
-    out: Annotated[Path, text("The table to write.", "FILE.csv", "--out", "-o")],
+    sites: Annotated[Path, SITES],
+    out: Annotated[Path, output("The table to write.", "FILE.csv")],
+    other_inputs: GaugesAndGuidance,
     model: Model = None,
     at: At = None,
     lead: Lead = None,
-    step: Annotated[str | None, text("The length of each step.", "DURATION")] = None,
-    past: Annotated[str, text("How much observed rain. By default 24h.", "DURATION")] = "24h",
-    members: Annotated[int | None, text("Ensemble size. By default 24.", "N")] = None,
+    step: Annotated[
+        str | None,
+        text("The time that each row covers. The default is the radar's step.", "DURATION"),
+    ] = None,
+    past: Annotated[
+        str, text("How far back to give the observed rain. The default is 24h.", "DURATION")
+    ] = "24h",
+    members: Annotated[
+        int | None, text("How many ensemble members to make. The default is 24.", "N")
+    ] = None,
     seed: Seed = 0,
-    gauges: Gauges = None,
-    gauge_unit: GaugeUnit = None,
-    gauge_period: GaugePeriod = None,
-    guidance: Guidance = None,
-    guidance_delay: GuidanceDelay = None,
     zr: Zr = None,
     device: Device = None,
     **reading: Any,
 ) -> None:
-    """Write each area's observed and forecast rain in mm, for a runoff model."""
-    readings = read_gauges(gauges, gauge_unit, gauge_period, reading)
+    """Write the rain of each catchment in mm, for a runoff model.
+
+    The table starts with the observed rain, and goes on with the forecast and its members.
+    """
+    others = other_inputs.opened(reading)
     gustfront.catchments(
         open_to_forecast(inputs, zr, reading),
         sites,
@@ -56,11 +62,9 @@ def catchments(
         past=past,
         members=members,
         seed=seed,
-        gauges=readings,
-        guidance=guidance or None,
-        guidance_delay=guidance_delay,
         zr=relation(zr),
         device=device,
         out=out,
+        **others,
     )
     typer.echo(out)

@@ -6,22 +6,31 @@ from typing import Annotated
 import typer
 
 import gustfront
-from gustfront.cli.options import text
+from gustfront.cli.options import flag, output, text
 
 
 def demo(
-    out: Annotated[Path, text("The folder to write to (demo).", "DIR", "--out", "-o")] = Path(
-        "demo"
-    ),
-    serve: Annotated[bool, typer.Option("--serve", help="Show the live viewer instead.")] = False,
-    port: Annotated[int, text("The viewer's port. By default 8000.", "N")] = 8000,
+    out: Annotated[
+        Path | None, output("The folder to write to. The default is demo.", "DIR")
+    ] = None,
+    serve: Annotated[
+        bool, flag("--serve", "Run the live map on simulated rain, and write no pictures.")
+    ] = False,
+    port: Annotated[int | None, text("The port for --serve. The default is 8000.", "N")] = None,
 ) -> None:
-    """Simulate rain, wind and dust, forecast them, and draw and verify the results."""
+    """Forecast simulated rain, wind and dust, and draw the results."""
+    if serve and out:
+        raise gustfront.GustfrontError("the live demo keeps no files", "leave out --out")
+    if port is not None and not serve:
+        raise gustfront.GustfrontError("only the live demo has a port", "give --serve too")
     if serve:
         from gustfront.service.demo import serve_demo
 
-        return serve_demo(port)
-    typer.echo("All of this weather is simulated. Pictures show forecasts beside what followed.")
+        return serve_demo(8000 if port is None else port)
+    out = out or Path("demo")
+    typer.echo(
+        "All of this weather is simulated. The pictures show each forecast, and what followed."
+    )
     for title, part in (
         ("Two hours of rain", _rain),
         ("Rain models compared on four storms", _report),

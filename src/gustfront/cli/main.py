@@ -4,7 +4,7 @@ import gc
 import logging
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -17,6 +17,7 @@ from gustfront.cli.demo import demo
 from gustfront.cli.fetching import fetch
 from gustfront.cli.forecasting import forecast, plot
 from gustfront.cli.gauges import adjust
+from gustfront.cli.help_pages import Command, Commands
 from gustfront.cli.pysteps_export import to_pysteps
 from gustfront.cli.research import compare, export, train
 from gustfront.cli.serving import serve
@@ -25,31 +26,23 @@ from gustfront.cli.warning import warn
 from gustfront.core.errors import GustfrontError, log
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`gustfront COMMAND --help` lists the options of a command.",
 )
-for command in (
-    demo,
-    info,
-    ingest,
-    adjust,
-    forecast,
-    train,
-    verify,
-    score,
-    plot,
-    simulate,
-    compare,
-    export,
-    to_pysteps,
-    fetch,
-    serve,
-    warn,
-    catchments,
-):
-    app.command()(command)
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "First steps": [demo, info],
+    "Forecasts and warnings": [forecast, plot, warn, catchments, serve, to_pysteps],
+    "Observations": [fetch, ingest, adjust, simulate],
+    "Verification": [verify, score],
+    "Training": [train, compare, export],
+}
+for heading, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=heading)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -57,7 +50,7 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Nowcasts from the observation files you have."""
+    """Forecast the next hours of rain, wind and dust from your observation files."""
     if version or context.invoked_subcommand is None:
         typer.echo(f"gustfront {gustfront.__version__}" if version else context.get_help())
         raise typer.Exit
@@ -92,7 +85,11 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         return _fail(str(error), 1)
     except MemoryError:
-        return _fail("out of memory; crop with --bbox, or coarsen with ingest --resolution", 1)
+        return _fail(
+            "there is not enough memory; choose a smaller area with --bbox, "
+            "or make the pixels larger with `gustfront ingest --resolution`",
+            1,
+        )
     except typer.Abort:
         return 130
     except typer.TyperException as error:

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 import gustfront
-from gustfront.cli.options import text
+from gustfront.cli.options import argument, output
 
 
 def to_pysteps(
-    forecast: Annotated[Path, typer.Argument(metavar="FORECAST", help="A forecast of rain.")],
-    out: Annotated[Path, text("The file to write.", "FILE.nc", "--out", "-o")],
+    forecast: Annotated[Path, argument("A file with a forecast of rain.", "FORECAST")],
+    out: Annotated[Path, output("The file to write.", "FILE.nc")],
 ) -> None:
-    """Write a forecast as pysteps' own NetCDF."""
+    """Write a forecast in the NetCDF layout of pysteps."""
     gustfront.to_pysteps(forecast, out)
     typer.echo(out)

@@ -1,38 +1,82 @@
 """The readers' options, which every command that opens files takes."""
 
 import functools
-import inspect
 from collections.abc import Callable
+from dataclasses import is_dataclass
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import gustfront
 from gustfront.cli.options import relation, text
 
+_SECTIONS = {
+    "Reading any files (needed only where the files do not say)": {
+        "variable": (
+            "NAME",
+            "The variable to read from a file that holds several. "
+            "For NPY files, list all variables in their order.",
+        ),
+        "quantity": (
+            "NAME",
+            "The quantity to read: rain_rate, reflectivity, vil, wind_speed, wind_gust or aod.",
+        ),
+        "unit": ("UNIT", "The unit of the stored values, such as mm/h, dBZ or knots."),
+        "period": ("DURATION", "The time that each stored rain total covers, such as 5min."),
+        "timezone": (
+            "ZONE",
+            "The time zone of station tables or of file names, such as UTC or Europe/Zurich.",
+        ),
+        "time_format": ("PATTERN", "Read the times from file names, such as radar_%d%m%y_%H%M."),
+        "first_time": ("TIME", "The time of the first frame, for files that give no time."),
+        "interval": (
+            "DURATION",
+            "The time between frames, for stations, polar volumes and files that give no time.",
+        ),
+        "crs": ("CRS", "The coordinate system of files that name none, such as EPSG:3067."),
+        "pixel_size": (
+            "SIZE",
+            "The pixel size, such as 2km, for stations, polar volumes, pictures and NPY files.",
+        ),
+        "scale": (
+            "LIST",
+            "Multiply the stored values by this number. For NPY files, give one for each variable.",
+        ),
+        "missing": ("dry", "Read missing radar pixels as dry, if the files store no echo so."),
+    },
+    "Reading station tables": {
+        "columns": (
+            "ROLE=HEADER,...",
+            "Say what the columns hold if their headers are unusual, such as speed=FF,time=T.",
+        ),
+        "date_order": ("ORDER", "Give dmy if 01/02 is 1 February, and mdy if it is January 2."),
+        "radius": ("SIZE", "How far a reading reaches on the map. The default is 15km."),
+    },
+    "Reading satellite AOD": {
+        "band": ("N", "The band that holds 0.55 um, counting from 1, in a file with several."),
+        "quality": (
+            "LEVEL",
+            "The lowest quality to keep from GOES or Himawari: high, medium or low. "
+            "The default is low.",
+        ),
+    },
+    "Reading radar pictures": {
+        "palette": ("FILE", "Read coloured pictures with this table of colours and values."),
+        "offset": ("NUMBER", "Read grey pictures. The value is grey x --scale + this number."),
+        "crop": ("L,T,R,B", "The left, top, right and bottom edges of the map, in pixels."),
+        "bounds": ("W,S,E,N", "The west, south, east and north edges of the map."),
+    },
+}
 _READING = {
-    "variable": ("NAME", "Which variable of a file that holds several; for NPY, all in order."),
-    "quantity": ("NAME", "rain_rate, reflectivity, vil, wind_speed, wind_gust or aod."),
-    "unit": ("UNIT", "The unit of the stored values, such as mm/h, dBZ or knots."),
-    "period": ("DURATION", "The period that stored rain totals cover."),
-    "first_time": ("TIME", "The time of the first frame, for files that state none."),
-    "interval": ("DURATION", "The time between frames, for stations and files that state none."),
-    "time_format": ("PATTERN", "Read times from file names, such as radar_%d%m%y_%H%M."),
-    "crs": ("CRS", "The coordinate system of files that name none, such as EPSG:3067."),
-    "scale": ("LIST", "What multiplies stored values; for NPY files one for each variable."),
-    "pixel_size": ("SIZE", "Of NPY files, pictures, or gridded stations or volumes, as 2km."),
-    "columns": ("ROLE=HEADER,...", "Headers of a station table, such as speed=FF,time=T."),
-    "timezone": ("ZONE", "Of times in station tables or file names, such as Europe/Zurich."),
-    "date_order": ("ORDER", "dmy or mdy, where a station table leaves it open."),
-    "radius": ("SIZE", "How far a station's reading reaches. By default 15km."),
-    "band": ("N", "Which band of AOD's wavelength axis is 0.55 um, counting from 1."),
-    "quality": (
-        "LEVEL",
-        "The worst GOES or Himawari AOD to keep: high, medium or low (the default).",
-    ),
-    "missing": ("MEANING", "Give dry if the radar's files store no echo as missing."),
-    "palette": ("FILE", "Read coloured pictures, by this table of colours and values."),
-    "offset": ("NUMBER", "Read grey pictures as grey value x --scale + this."),
-    "crop": ("L,T,R,B", "The map's left, top, right and bottom edges in a picture, in pixels."),
-    "bounds": ("W,S,E,N", "The west, south, east and north edges of a picture's map."),
+    name: Parameter(
+        name,
+        Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[
+            str | None, text(meaning, metavar, f"--{name.replace('_', '-')}", rich_help_panel=title)
+        ],
+    )
+    for title, options in _SECTIONS.items()
+    for name, (metavar, meaning) in options.items()
 }
 
 
@@ -42,23 +86,27 @@ def open_to_forecast(inputs: list[str], zr: str | None, reading: dict[str, Any])
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reader's options. It gets those that were set as `**reading`."""
+    """Give a command the readers' options. It gets those that were set as `**reading`.
+
+    A parameter whose type is a dataclass stands for the options that are its fields.
+    """
+    own = [each for each in signature(command).parameters.values() if each.name != "reading"]
+    groups = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(
+                **{key: arguments.pop(key) for key in signature(group).parameters}
+            )
         command(**{k: v for k, v in arguments.items() if v is not None or k not in _READING})
 
     parameters = [
-        parameter
-        for parameter in inspect.signature(command).parameters.values()
-        if parameter.name != "reading"
+        *(each for each in own if each.name not in groups),
+        *(each for group in groups.values() for each in signature(group).parameters.values()),
+        *_READING.values(),
     ]
-    for name, (metavar, meaning) in _READING.items():
-        option = text(meaning, metavar, f"--{name.replace('_', '-')}")
-        kind: Any = Annotated[str | None, option]
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        )
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    by_keyword = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters]
+    run.__signature__ = Signature(by_keyword)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run

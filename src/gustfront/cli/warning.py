@@ -6,39 +6,41 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.options import (
-    Threshold,
-    Webhook,
-    text,
-)
+from gustfront.cli.options import SITES, Threshold, Webhook, argument, flag, output, text
 from gustfront.cli.reading import reads_files
 
 
 @reads_files
 def warn(
-    forecast: Annotated[Path, typer.Argument(metavar="FORECAST", help="A forecast file.")],
-    sites: Annotated[Path, text("A table, GeoJSON, shapefile, GeoPackage or TOML file.", "FILE")],
+    forecast: Annotated[Path, argument("A file that `gustfront forecast` wrote.", "FORECAST")],
+    sites: Annotated[Path, SITES],
     out: Annotated[
-        Path | None, text("A folder for CSV, GeoTIFF, GeoJSON and the log.", "DIR", "--out", "-o")
+        Path | None,
+        output("Also write the warnings to this folder, as CSV, GeoTIFF and GeoJSON.", "DIR"),
     ] = None,
     observed: Annotated[
-        list[str] | None, text("The rain so far, for totals. Repeatable.", "INPUT")
+        list[str] | None,
+        text("The rain that has fallen, for rules on totals. Repeat it for more.", "INPUT"),
     ] = None,
     threshold: Threshold = None,
     webhook: Webhook = None,
     stale_after: Annotated[
-        str | None, text("The age at which a forecast is stale. By default 4 steps.", "DURATION")
+        str | None,
+        text(
+            "No site is clear if the forecast is older than this. The default is 4 steps.",
+            "DURATION",
+        ),
     ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Give the warnings of the forecast's own time.")
+        bool, flag("--replay", "For a past forecast, give the warnings as they were at its time.")
     ] = False,
     **reading: Any,
 ) -> None:
-    """Say which sites a forecast puts under warning."""
+    """Check a forecast against your sites, and list their warnings."""
     if reading and not observed:
-        flag = next(iter(reading)).replace("_", "-")
+        name = next(iter(reading)).replace("_", "-")
         raise gustfront.GustfrontError(
-            "there are no observations to read", f"give --observed, or leave out --{flag}"
+            "there are no observations to read", f"give --observed, or leave out --{name}"
         )
     table = gustfront.warn(
         forecast,
