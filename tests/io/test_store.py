@@ -30,6 +30,18 @@ def test_reruns_add_new_and_late_frames(tmp_path):
         assert raster.xy(0, 0) == pytest.approx((5, 53))
 
 
+@pytest.mark.parametrize("chunks", [(1, 10, 10), (3, 24, 32)])
+def test_frames_are_added_to_a_store_of_any_chunks(tmp_path, chunks):
+    values = VALUES.copy()
+    values[5, :12] = np.nan
+    paths, store = write_frames(tmp_path / "in", values), tmp_path / "b.zarr"
+    gustfront.ingest(paths[:4], tmp_path / "a.zarr")
+    with xr.open_zarr(tmp_path / "a.zarr", chunks=None) as first:
+        first["rain_rate"].encoding["chunks"] = chunks
+        first.to_zarr(store, zarr_format=2)
+    np.testing.assert_equal(gustfront.ingest(paths, store)["rain_rate"].values, values)
+
+
 def test_a_store_remembers_its_crop_grid_and_step(tmp_path):
     paths = write_frames(tmp_path, VALUES)
     store = tmp_path / "a.zarr"

@@ -10,13 +10,10 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, frame_at
 from gustfront.core.cf.variables import TARGET
 from gustfront.core.errors import GustfrontError
-from gustfront.core.observations import (
-    marks_of,
-    times_of,
-)
+from gustfront.core.observations import marks_of, times_of
 from gustfront.core.progress import track
 from gustfront.core.workers import run_tasks
 from gustfront.io.atomic import atomic_output, reporting
@@ -24,6 +21,7 @@ from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.netcdf_files import open_raw
 from gustfront.io.paths import is_zarr
 from gustfront.io.writers import zarr_writer
+from gustfront.io.zarr_chunks import write_plane
 
 FORMAT_VERSION = 1
 _VERSION, _SETTINGS = "gustfront_store", "gustfront_ingest"
@@ -57,7 +55,7 @@ def _planes(observations: xr.Dataset, scheduler: str | None) -> Iterator[dict[st
 
 
 def _decode(span: range, variables: dict[str, xr.Variable]) -> list[dict[str, Field]]:
-    return [{name: v[index].values for name, v in variables.items()} for index in span]
+    return [{name: frame_at(v, index) for name, v in variables.items()} for index in span]
 
 
 def write_store(
@@ -70,10 +68,15 @@ def write_store(
     outline.attrs |= marks_of(observations)
     if TARGET in observations.attrs:
         outline.attrs[TARGET] = observations.attrs[TARGET]
-    with atomic_output(store) as scratch, zarr_writer(scratch, outline) as write:
-        for index, planes in enumerate(_planes(observations, scheduler)):
-            for name, plane in planes.items():
-                write(name, (index,), plane)
+    with atomic_output(store) as scratch, zarr_writer(scratch, outline):
+        _write_frames(scratch, observations, 0, scheduler)
+
+
+def _write_frames(store: Path, frames: xr.Dataset, start: int, scheduler: str | None) -> None:
+    arrays = {name: zarr.open_array(store, path=str(name), zarr_format=2) for name in frames}
+    for index, planes in enumerate(_planes(frames, scheduler), start=start):
+        for name, plane in planes.items():
+            write_plane(store, arrays[name], (index,), plane)
 
 
 def append_frames(store: Path, new: xr.Dataset, start: int, scheduler: str | None) -> None:
@@ -88,9 +91,7 @@ def append_frames(store: Path, new: xr.Dataset, start: int, scheduler: str | Non
     with reporting(store):
         try:
             resize(start + new.sizes["time"])
-            for index, planes in enumerate(_planes(new, scheduler), start=start):
-                for name, plane in planes.items():
-                    arrays[name][index] = plane
+            _write_frames(store, new, start, scheduler)
             for name in arrays.keys() - {"time", *new.data_vars}:
                 arrays[name][start:] = new[name].values
             arrays["time"][start:] = times_of(new).astype(np.int64)
