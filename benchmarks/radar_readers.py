@@ -19,7 +19,7 @@ from PIL import Image
 import gustfront
 from benchmarks.common import DATA, print_table
 from gustfront.io.opening import scan_all
-from gustfront.io.readers import tarred
+from gustfront.io.readers import archives
 
 TABLE = np.arange(2**16, dtype=np.float32)
 ARSO = "085afe 008cfe 00aefd 00c8fe 04d883 42eb42 6cf900 b8fa00 f9fa00 fec600 fe8400 ff3e01 d30000"
@@ -68,7 +68,7 @@ def volume(path: Path) -> object:
 
 
 def whole_archive(paths: list[Path]) -> object:
-    tarred._unpack.cache_clear()
+    archives._unpack.cache_clear()
     return [frame.load() for frame in scan_all(paths)]
 
 

@@ -19,7 +19,7 @@ import rasterio
 import gustfront
 from benchmarks.common import DATA, print_table
 
-_REPEATS = 3
+_REPEATS = 5
 
 
 def scaled(codes: np.ndarray, missing: float) -> np.ndarray:
@@ -60,6 +60,7 @@ SAMPLES = {
     "NWC SAF": ("formats/saf/*", partial(netcdf, "crr_intensity")),
     "GOES, whole": ("formats/goes/*", partial(netcdf, "AOD DQF")),
     "GOES, cropped": ("aod/goes16-camp-fire/*.nc", partial(netcdf, "AOD DQF")),
+    "GOES, cropped, against the AOD alone": ("aod/goes16-camp-fire/*.nc", partial(netcdf, "AOD")),
     "RADOLAN": ("rain/germany-2017/*", radolan),
     "GeoTIFF": ("formats/geotiff/*", gdal),
     "MRMS": ("formats/mrms/*000000.grib2", gdal),
@@ -94,5 +95,8 @@ def measure(name: str) -> dict[str, str]:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    names = sys.argv[1:] or [*SAMPLES, "GOES, cropped, ingest"]
+    names = sys.argv[1:] or [
+        *SAMPLES,
+        *(f"{name}, ingest" for name in SAMPLES if "cropped" in name),
+    ]
     print_table([measure(name) for name in names])

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Self
 
+from gustfront.core.startup import reveal_libraries
+
 log = logging.getLogger("gustfront")
 
 _COMMAND_OR_FLAG = re.compile(r"`[^`]*`|(?<![\w-])--([a-z][a-z-]*)=?")
@@ -74,6 +76,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """A module that needs one of the extras, or an error that gives the install line."""
+    reveal_libraries()
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

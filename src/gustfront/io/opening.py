@@ -72,7 +72,8 @@ def _assembled(listed: Callable[[], list[Frame]]) -> xr.Dataset:
 def scan_inputs(inputs: Inputs, **options: Unpack[ReadKeywords]) -> list[Frame]:
     """Every observed frame of the inputs and its companions, with a time, from headers alone."""
     given = ReadOptions.of(options)
-    return _frames(scan_files(find_files(inputs), given), given, inputs, observed_frames)
+    scan = scan_files(find_files(inputs), given, one_series=True)
+    return _frames(scan, given, inputs, observed_frames)
 
 
 def scan_all(inputs: Inputs | xr.Dataset, **options: Unpack[ReadKeywords]) -> list[Frame]:

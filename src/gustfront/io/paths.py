@@ -15,7 +15,8 @@ from gustfront.io.atomic import PathLike
 
 Inputs = PathLike | Iterable[PathLike]
 
-_DATA_SUFFIXES = {".nc", ".nc4", ".h5", ".hf5", ".hdf", ".hdf5", ".grib2", ".grb2", ".tif", ".tiff"}
+_DATA_SUFFIXES = {".nc", ".nc4", ".h5", ".hf5", ".hdf", ".hdf5", ".tif", ".tiff"}
+_DATA_SUFFIXES |= {".grib", ".grb", ".grib2", ".grb2"}
 _UNFINISHED_SUFFIXES = {".part", ".partial", ".tmp", ".crdownload", ".filepart"}
 _OUTPUT_MARKS = ("state/service.json", "state/warnings.json", "run.json", "resume.json")
 _EPOCH = re.compile(r"(?<!\d)(1\d{9})(?:\d{3})?(?!\d)")
@@ -91,6 +92,11 @@ def time_in_name(
                 "remove that file, or name the files in UTC",
             )
     return np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time, "s")
+
+
+def without_time(name: str) -> str:
+    """What the names of one product's files have in common."""
+    return re.sub(r"\d{10,}", "", _STAMP.sub("", name))
 
 
 def hold_epoch_seconds(paths: Collection[Path]) -> bool:

@@ -43,7 +43,7 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
         return [frame.using("first_time", "interval") for frame in spaced]
     per_source = Counter((frame.source, frame.quantity.name) for frame in frames)
     frames = [
-        _timed_by_name(frame, options)
+        timed_by_name(frame, options)
         if (frame.time is None or (options.time_format and not frame.event))
         and frame.quantity.name not in WEATHER
         and per_source[frame.source, frame.quantity.name] == 1
@@ -53,7 +53,7 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     alone = {f.source for f in frames if not f.time and per_source[f.source, f.quantity.name] == 1}
     if options.interval is None and hold_epoch_seconds(list(map(Path, sorted(alone)))):
         epoch = replace(options, time_format="%s")
-        frames = [_timed_by_name(f, epoch) if f.source in alone else f for f in frames]
+        frames = [timed_by_name(f, epoch) if f.source in alone else f for f in frames]
     untimed = [frame for frame in frames if frame.time is None]
     if len(untimed) == len(frames) and options.interval is not None:
         return [frame.using("interval") for frame in space_evenly(frames, None, options.interval)]
@@ -65,6 +65,6 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     return frames
 
 
-def _timed_by_name(frame: Frame, options: ReadOptions) -> Frame:
+def timed_by_name(frame: Frame, options: ReadOptions) -> Frame:
     time = time_in_name(Path(frame.source), options.time_format, options.timezone)
     return frame if time is None else replace(frame, time=time).using("time_format", "timezone")

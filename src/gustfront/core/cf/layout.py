@@ -59,7 +59,10 @@ class Layout:
         return variable.isel({dim: place.get(dim, 0) for dim in spare})
 
     def orient(self, frame: xr.Variable) -> np.ndarray:
-        values = frame.transpose(self.y, self.x).values
+        return self.north_up(frame.values, frame.dims)
+
+    def north_up(self, values: np.ndarray, dims: tuple[Hashable, ...]) -> np.ndarray:
+        values = values.transpose(dims.index(self.y), dims.index(self.x))
         values = np.roll(values, -self.westernmost, 1) if self.westernmost else values
         return values[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
 

@@ -21,9 +21,11 @@ from gustfront.io.atomic import PathLike
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.forecasts.reading import StoredForecast, read_header
 from gustfront.io.guidance.series import fields_of
-from gustfront.io.netcdf_files import open_raw
 from gustfront.io.opening import scan_all
 from gustfront.io.paths import find_files, looks_like_data
+from gustfront.io.readers import first_bytes
+from gustfront.io.readers.netcdf_headers import open_header
+from gustfront.io.readers.registry import NETCDF, ZARR
 
 _Source = PathLike | xr.Dataset | xr.DataArray | GuidanceRun
 GuidanceLike = _Source | Iterable[_Source]
@@ -141,10 +143,12 @@ def _is_nowcast(data: xr.Dataset) -> bool:
 
 
 def _holds_nowcast(path: Path) -> bool:
+    if not first_bytes(path).startswith((*NETCDF, ZARR)):
+        return False
     try:
-        with name_file_in_errors(path), open_raw(path) as data:
+        with name_file_in_errors(path), open_header(path) as data:
             return _is_nowcast(data)
-    except GustfrontError:  # it is of another format
+    except GustfrontError:  # it is HDF5 of another kind, or its reader reports the damage
         return False
 
 

@@ -7,9 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
-import h5py
 import numpy as np
-from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5s
+from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5s, h5t, h5z
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
@@ -31,7 +30,7 @@ class Hdf5File:
         self._file.close()
 
     def __contains__(self, name: str) -> bool:
-        return name.encode() in h5g.open(self._file, b"/")
+        return bool(self._file.links.exists(name.encode()))
 
     def attributes(self, name: str, keys: Iterable[str] | None = None) -> dict[str, Any]:
         """Those of a group or array, as plain values. What is absent is left out."""
@@ -40,10 +39,9 @@ class Hdf5File:
         except KeyError:
             return {}
         if keys is None:
-            found = [h5a.open(node, index=index) for index in range(h5a.get_num_attrs(node))]
-        else:
-            found = [h5a.open(node, k) for k in map(str.encode, keys) if h5a.exists(node, k)]
-        return {attribute.name.decode("latin-1"): _value(attribute) for attribute in found}
+            found = (h5a.open(node, index=index) for index in range(h5a.get_num_attrs(node)))
+            return {attribute.name.decode("latin-1"): _value(attribute) for attribute in found}
+        return {k: _value(h5a.open(node, k.encode())) for k in keys if h5a.exists(node, k.encode())}
 
     def required(self, name: str, *keys: str) -> list[Any]:
         found = self.attributes(name, keys)
@@ -66,6 +64,13 @@ class Hdf5File:
     def dtype(self, name: str) -> Any:
         return h5d.open(self._file, name.encode()).dtype
 
+    def plain_array(self, name: str) -> tuple[tuple[int, ...], Any] | None:
+        """Its shape and type, or None if it has a compression that h5py lacks."""
+        array = h5d.open(self._file, name.encode())
+        storage = array.get_create_plist()
+        filters = (storage.get_filter(index)[0] for index in range(storage.get_nfilters()))
+        return (array.shape, array.dtype) if all(map(h5z.filter_avail, filters)) else None
+
     def read(self, name: str) -> np.ndarray:
         with closing(h5d.open(self._file, name.encode())) as array:
             values = np.empty(array.shape, array.dtype.newbyteorder("="))
@@ -75,10 +80,17 @@ class Hdf5File:
 
 def _value(attribute: Any) -> Any:
     """Writers differ on scalars, arrays and bytes."""
-    if attribute.shape is None or h5py.check_ref_dtype(attribute.dtype):
+    shape, stored = attribute.shape, attribute.get_type()
+    kind = stored.get_class()
+    if shape is None or kind == h5t.REFERENCE:
         return ""
-    values = np.zeros(attribute.shape, attribute.dtype)
-    attribute.read(values)
+    if kind == h5t.FLOAT:  # naming the type in memory spares h5py from building one
+        values, in_memory = np.zeros(shape), h5t.NATIVE_DOUBLE
+    elif kind == h5t.STRING and not stored.is_variable_str():
+        values, in_memory = np.zeros(shape, f"S{stored.get_size()}"), stored
+    else:
+        values, in_memory = np.zeros(shape, stored.dtype), None
+    attribute.read(values, in_memory)
     plain = values.item() if values.size == 1 else tuple(values.ravel().tolist())
     return plain.decode("latin-1").partition("\0")[0].strip() if isinstance(plain, bytes) else plain
 

@@ -39,7 +39,7 @@ class Scan:
 
 
 def scan_files(files: Mapping[Path, bool], options: ReadOptions, one_series: bool = False) -> Scan:
-    """`one_series` promises that the caller refuses a mix of grids or quantities."""
+    """With `one_series`, the headers of a long series may be checked only when it is read."""
     scan = Scan(files, options)
     left = {path: first_bytes(path) for path in files}
     polar: dict[Path, PolarScan] = {}
@@ -47,7 +47,7 @@ def scan_files(files: Mapping[Path, bool], options: ReadOptions, one_series: boo
         if not reader.is_wanted(scan.options) or (reader.one_series and not one_series):
             continue
         offered = [path for path, head in left.items() if is_offered(reader, path, head)]
-        if not offered or (reader.one_series and len(offered) < len(files)):
+        if not offered:
             continue
         if reader.together:
             batch = reader.load().scan_together(offered, scan.options) or Batch(())

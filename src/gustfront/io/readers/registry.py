@@ -34,7 +34,7 @@ class Reader:
     It is offered all the files that are left, with those on which a reader raised `PolarScan`.
     """
     one_series: bool = False
-    """It runs only when all the files must have one grid and quantity, as for `open`."""
+    """It runs only when the files of one product must share their grid, as for `open`."""
 
     def load(self) -> ModuleType:
         return importlib.import_module(f"{__package__}.{self.module}")
@@ -65,6 +65,7 @@ NETCDF = (HDF5, b"CDF\x01", b"CDF\x02", b"CDF\x05")
 PICTURES = (b"\x89PNG", b"GIF8", b"RIFF", b"\xff\xd8\xff")
 RADOLAN = (b"R", b"Y", b"S", b"W", b"E")
 """How the names of its products begin."""
+ZIP = b"PK\x03\x04"
 TIFF = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 
 READERS = (
@@ -72,17 +73,18 @@ READERS = (
     Reader("research.jiangsu", names=r"\.(csv|txt)$", together=True),
     Reader("stations.aeronet", together=True),
     Reader("stations.tables", together=True),
-    Reader("radar.series", (HDF5,), together=True, one_series=True),
+    Reader("series", together=True, one_series=True),
     Reader("radar.knmi", (HDF5,), uses="unit"),
     Reader("radar.odim", (HDF5,), uses="variable unit"),
+    Reader("satellite.goes", (HDF5,), uses="quality"),
     Reader("netcdf", (*NETCDF, ZARR)),
-    Reader("tarred", names=r"\.(tar(\.gz|\.bz2)?|tgz|tbz2?)$"),
+    Reader("archives", names=r"\.(tar(\.gz|\.bz2)?|tgz|tbz2?)$"),
     Reader("radar.radolan", (*RADOLAN, GZIP, BZIP)),
     Reader("weather.grib", (b"GRIB", GZIP, BZIP)),
     Reader("radar.mrms", (b"GRIB", GZIP), uses="unit"),
     Reader("satellite.land_cover", TIFF),
     Reader("geotiff", TIFF, uses="unit scale"),
-    Reader("weather.zipped", (b"PK\x03\x04",)),
+    Reader("archives", (ZIP,)),
     Reader("research.arrays", (b"\x93NUMPY",), uses="variable scale interval pixel_size"),
     Reader("pictures.images", PICTURES, asked_by="palette scale offset", together=True),
     Reader("polar.composites", together=True),

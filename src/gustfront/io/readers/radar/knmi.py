@@ -51,10 +51,6 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
     return [replace(f, issued=start) if f.time and f.time > start else f for f in frames]
 
 
-def time_of(file: Hdf5File) -> np.datetime64:
-    return _time(*file.required("overview", _PERIOD[1]))
-
-
 def _pick(file: Hdf5File, options: ReadOptions) -> dict[str, dict[str, Any]]:
     """The images of the first parameter that we read. Others hold its quality, for example."""
     images = {

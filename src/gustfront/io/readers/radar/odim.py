@@ -68,11 +68,6 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
     return list({frame.time: frame for frame in reversed(frames)}.values())[::-1]
 
 
-def time_of(file: Hdf5File) -> np.datetime64 | None:
-    """The nominal one. A total's frame is at the end of its period, which may differ."""
-    return _time(file.attributes("what", ("date", "time")), "")
-
-
 def _layers(file: Hdf5File, root: dict[str, Any]) -> Iterator[_Layer]:
     for dataset in file.numbered("", "dataset"):
         shared = root | file.attributes(f"{dataset}/what")

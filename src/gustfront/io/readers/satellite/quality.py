@@ -34,11 +34,12 @@ def scan_frames(
 
 def _screened(load: Callable[[], tuple[Field, Field]], worst: int) -> Field:
     field, quality = load()
-    field[~(quality <= worst)] = np.nan
+    np.putmask(field, ~(quality <= worst), np.nan)
     return field
 
 
 def _screened_quality(load: Callable[[], Field], worst: int) -> Field:
     quality = load()
-    quality[quality > worst] = np.nan
+    if worst < len(QUALITY_LEVELS) - 1:
+        np.putmask(quality, quality > worst, np.nan)
     return quality
