@@ -12,7 +12,7 @@ from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from gustfront.service.serve import running
+from gustfront.service.web.server import running
 
 PHONE = {"width": 320, "height": 640}
 _OFFLINE = [
@@ -47,7 +47,7 @@ def new_user(browser):
 @contextmanager
 def served(live):
     live.settle()
-    with socket.create_server(("127.0.0.1", 0)) as listener, running(live.cycle, listener):
+    with socket.create_server(("127.0.0.1", 0)) as listener, running(live.state, listener):
         live.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         yield live
 

@@ -10,7 +10,8 @@ from gustfront.core.forecasts import Lead
 from gustfront.models.baselines import Persistence
 from gustfront.service.clocks import Clock
 from gustfront.service.config import load_config
-from gustfront.service.cycle import Cycle
+from gustfront.service.cycle import Cycle, Supervision
+from gustfront.service.state import ServiceState
 from gustfront.service.web.routes import make_app
 from tests.weather import START, STEP, lonlat_dataset, showers
 
@@ -46,8 +47,11 @@ class Live:
     def restart(self, **settings):
         self.settings |= settings
         given = dict(self.settings)
-        self.cycle = Cycle(load_config(given.pop("config", None), **given), self.out, self.clock)
-        self.client = TestClient(make_app(self.cycle))
+        config = load_config(given.pop("config", None), **given)
+        self.state = ServiceState(config, self.out, self.clock)
+        self.cycle = Cycle(config, self.out, self.clock, Supervision(self.state.update))
+        self.cycle.report()
+        self.client = TestClient(make_app(self.state))
 
     def put(self, index, values=None, name=None):
         """The frame that is `index` steps after the start arrives, and the clock keeps up."""

@@ -3,17 +3,16 @@
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from pydantic_core import to_json
 
-from gustfront.alerts import freshness
 from gustfront.alerts.publish import Publisher
-from gustfront.alerts.records import to_datetime64
 from gustfront.alerts.sampling.sampler import SiteSampler
 from gustfront.alerts.sampling.stored import stream_of
 from gustfront.alerts.sites.site import longest_total
@@ -38,20 +37,32 @@ from gustfront.service.inputs.guidance import GuidanceFiles
 from gustfront.service.inputs.watcher import SourceWatcher
 from gustfront.service.live_scores import LiveScores
 from gustfront.service.memory import release_memory
-from gustfront.service.metrics import Metrics
 from gustfront.service.outputs.feed_state import SavedMonitor
-from gustfront.service.outputs.ownership import FolderLock
+from gustfront.service.outputs.ownership import FolderOwner
 from gustfront.service.outputs.store import OutputFolder, StoredFile
+from gustfront.service.state import PublishedWarnings, Report, why_not_current
 
 RETRY_SECONDS = 2.0
 _RECENT_FILES = 120
 
 
-class Cycle:
-    """One thread calls `poll` and `step`. Others may read anything at any time."""
+@dataclass(frozen=True)
+class Supervision:
+    """What the cycle tells the service that runs it, and what it learns from there."""
 
-    def __init__(self, config: Config, folder: Path, clock: Clock) -> None:
-        self.config, self.clock = config, clock
+    report: Callable[[Report], None] = lambda report: None
+    running: Callable[[str | None], None] = lambda model: None
+    """It is called with a model's name as that model makes progress, and with None at the end."""
+    restarted: bool = False
+    paused: Mapping[str, float] = field(default_factory=dict)
+    """Models that ended an earlier process, each with the Unix time when it may run again."""
+
+
+class Cycle:
+    def __init__(
+        self, config: Config, folder: Path, clock: Clock, supervision: Supervision | None = None
+    ) -> None:
+        self.config, self.clock, self._supervision = config, clock, supervision or Supervision()
         refuse_unused_device([config.model], config.device)
         self._chosen = None if config.model is None else load_model(config.model, config.device)
         own = self._chosen.needs.quantity if self._chosen else None
@@ -65,29 +76,30 @@ class Cycle:
         self.guidance = GuidanceFiles(config.guidance, folder, clock.replay, config.guidance_delay)
         self.gauges = GaugeFiles(config.gauges, folder, clock.replay)
         self.watchers = [*watchers, *self.guidance.watchers, *self.gauges.watchers]
-        self._folder_lock = FolderLock(folder, self.watchers if watchers else [], clock.replay)
+        self._owner = FolderOwner(folder, self.watchers if watchers else [], clock.replay)
         self._feed = SavedMonitor(folder)
         self.inputs = InputFrames(watchers, config.quantity or own, config.zr)
         self._logged: set[str] = set()
         self._done: dict[tuple[str, np.datetime64], Hashable] = {}
         self.poll()
-        self._folder_lock.save(self.inputs.quantity)
+        self._owner.save(self.inputs.quantity)
         self.outputs, self.scores = OutputFolder(folder), LiveScores(folder)
         self.publisher = Publisher(config, folder, clock.replay)
-        self.metrics = Metrics()
         if isinstance(clock, Replay) and self.latest is not None:
             clock.start = self.latest.time
             at = format_time(clock.start)
             log.info("resuming the replay at %s UTC; name a new folder to start again", at)
-        self.failures: dict[str, str] = {}
-        """What keeps going wrong, by task."""
+        self._failures: dict[str, str] = {}
+        self._made: list[tuple[str, float]] = []
+        self._failed = 0
         self._retry_at: dict[str, float] = {}
         self._sampled: tuple[str, SiteSampler] | None = None
         self._announced: Hashable = None
+        self._warnings: tuple[Hashable, PublishedWarnings] | None = None
 
     @property
     def quantity(self) -> Quantity | None:
-        name = self.inputs.quantity or self._folder_lock.quantity
+        name = self.inputs.quantity or self._owner.quantity
         return QUANTITIES[name] if name else None
 
     @property
@@ -98,33 +110,14 @@ class Cycle:
     def horizon(self) -> np.datetime64:
         return self.clock.now() + self.clock.tolerance
 
-    @property
-    def stale_after(self) -> np.timedelta64:
-        """By default four steps, and 20 minutes at least; never past the forecast's own end."""
-        if self.config.stale_after is not None or (latest := self.latest) is None:
-            return self.config.stale_after or freshness.MIN_STALE_AFTER
-        step = np.timedelta64(int(latest.attributes.get("input_step_seconds", 0)), "s")
-        return freshness.usual_stale_after(step, latest.times[-1] - latest.time)
-
     def not_current(self) -> str | None:
-        """Why there is no forecast to rely on; None if there is one."""
-        if self._clock_error:
-            return self._clock_error
-        if (latest := self.latest) is None:
-            return "there is no forecast yet"
-        return freshness.why_not_current(
-            latest.time, max(self.clock.now(), latest.time), self.stale_after
-        )
+        """Why there is no forecast to rely on, or None if there is one."""
+        return self._clock_error or why_not_current(self.config, self.latest, self.clock.now())
 
     @property
     def _clock_error(self) -> str | None:
         clock = self.clock
         return None if clock.replay else self.inputs.clock_error(clock.now(), clock.tolerance)
-
-    def age(self) -> np.timedelta64 | None:
-        """Of the newest forecast. None if there is none, or its time cannot be trusted."""
-        latest = self.latest
-        return None if latest is None or self._clock_error else self.clock.now() - latest.time
 
     def unused_files(self, at_once: bool = False) -> list[GustfrontError]:
         own = self.inputs.problems(None if self.clock.replay else self.horizon, at_once)
@@ -141,9 +134,10 @@ class Cycle:
             notify(wrong, "give --timezone, or check the clocks")
         self._logged = {problem.cause for problem in unused} | {wrong or ""}
         if self.inputs.quantity is not None:
-            self._folder_lock.check(self.inputs.quantity)
+            self._owner.check(self.inputs.quantity)
             _ = self._forecaster  # settings that do not suit the quantity stop the service here
-        if not self._done:  # once the service is forecasting, no input may stop it
+        # Once the service is forecasting, no input may stop it.
+        if not (self._done or self._supervision.restarted):
             self._refuse_unused()
 
     def _refuse_unused(self) -> None:
@@ -155,11 +149,53 @@ class Cycle:
             )
 
     def step(self) -> bool:
-        """Do what is most urgent. Gives whether there was anything to do."""
-        urgent = self._forecast_newest, self._warn, self._link, self._record_newest, self._score
-        if any([self._try(task) for task in urgent]):  # noqa: C419
-            return True
-        return self._try(self._record_earlier) or self._try(self._forecast_earlier)
+        """Do what is most urgent. It gives whether there was anything to do."""
+        worked = False
+        for task in (
+            self._forecast_newest,
+            self._warn,
+            self._link,
+            self._record_newest,
+            self._score,
+        ):
+            if self._try(task):
+                worked = True
+                self.report()
+        worked = worked or self._try(self._record_earlier) or self._try(self._forecast_earlier)
+        self.report()
+        return worked
+
+    def report(self) -> None:
+        report = Report(
+            quantity=self.quantity.name if self.quantity else None,
+            forecasts=self.outputs.forecasts.items,
+            observed=self.outputs.observed.items,
+            warnings=self._published_warnings(),
+            skill=self.scores.rows,
+            failures=self._failures,
+            clock_error=self._clock_error,
+            silent_stations=self.inputs.stations.silent,
+            silent_gauges=self.gauges.silent,
+            unused_files=list(map(str, self.unused_files())),
+            replay_time=self.clock.now() if self.clock.replay else None,
+            replay_ended=self.clock.ended,
+            made=self._made,
+            failed=self._failed,
+        )
+        self._made, self._failed = [], 0
+        self._supervision.report(report)
+
+    def _published_warnings(self) -> PublishedWarnings:
+        publisher, quantity = self.publisher, self.quantity
+        key = publisher.version, quantity and quantity.name
+        if self._warnings is None or self._warnings[0] != key:
+            statuses, geojson = (
+                publisher.statuses(quantity, None),
+                publisher.geojson(quantity, None),
+            )
+            made = publisher.version, publisher.warnings.state.time, statuses, to_json(geojson)
+            self._warnings = key, PublishedWarnings(*made)
+        return self._warnings[1]
 
     def _try(self, task: Callable[[], bool]) -> bool:
         """Nothing that goes wrong in a task stops the others, or the task's next try."""
@@ -174,13 +210,13 @@ class Cycle:
         except Exception as error:
             foreseen = isinstance(error, GustfrontError | OSError)
             cause = cause_of(error) if foreseen else f"{name}: {type(error).__name__}"
-            if self.failures.get(name) != cause:
+            if self._failures.get(name) != cause:
                 log.error("%s; trying again", error if foreseen else f"{name}: {error!r}")
-            self.failures = self.failures | {name: cause}
+            self._failures = self._failures | {name: cause}
             self._retry_at[name] = time.monotonic() + RETRY_SECONDS
-            self.metrics.failures.inc()
+            self._failed += 1
             return False
-        self.failures = {key: cause for key, cause in self.failures.items() if key != name}
+        self._failures = {key: cause for key, cause in self._failures.items() if key != name}
         return worked
 
     def _forecast_newest(self) -> bool:
@@ -193,15 +229,16 @@ class Cycle:
         # A duplicate changes nothing. A corrected frame does, and so may a file that came late.
         same = latest is not None and latest.time == at and "fallback" not in latest.attributes
         if not (same and latest and latest.attributes.get("input_checksum") == self._checksum(at)):
-            self._folder_lock.save(self.inputs.quantity)
+            self._owner.save(self.inputs.quantity)
             self.outputs.prune(at - self.config.keep, self.config.max_size)
             began = time.perf_counter()
             stored, sampler = self._forecast(at)
             self._sampled, seconds = (stored.version, sampler), time.perf_counter() - began
             self.inputs.release_frames(self._stride)
-            release_memory()
-            self.metrics.published(stored, seconds)
             name, why = stored.attributes["model"], stored.attributes.get("fallback")
+            self._made.append((name, seconds))
+            self.report()
+            release_memory()
             since = f", since {why}" if why else ""
             log.info("%s UTC: forecast by %s in %.1f s%s", format_time(at), name, seconds, since)
             for note in set(stored.notes) - set(latest.notes if latest else ()):
@@ -246,7 +283,9 @@ class Cycle:
     @cached_property
     def _forecaster(self) -> LiveForecaster:
         assert self.quantity is not None
-        return LiveForecaster(self._chosen, self.quantity, self.config, self._feed.monitor)
+        running, paused = self._supervision.running, self._supervision.paused
+        monitor = self._feed.monitor
+        return LiveForecaster(self._chosen, self.quantity, self.config, monitor, running, paused)
 
     def _checksum(self, at: np.datetime64) -> str:
         """Of the frame and of all settings that a forecast from it depends on."""
@@ -276,7 +315,10 @@ class Cycle:
 
         stations = self.gauges.readings if span is None else self.inputs.stations.history(at, span)
         inputs = ForecastInputs(observations, stations, self.guidance.runs)
-        return self._forecaster.run(inputs, publish, problem)
+        try:
+            return self._forecaster.run(inputs, publish, problem)
+        finally:
+            self._supervision.running(None)
 
     def _warn(self) -> bool:
         latest, why_not = self.latest, self.not_current()
@@ -301,13 +343,6 @@ class Cycle:
 
     def _link(self) -> bool:
         return self.outputs.point_at_latest()
-
-    def no_warnings(self) -> str | None:
-        """Why the warnings are not those of a current forecast; None if they are."""
-        made = self.publisher.warnings.state.time
-        old = made is None or self.clock.now() - to_datetime64(made) > self.stale_after
-        behind = old or "warn" in self.failures
-        return self.not_current() or ("the warnings are not yet worked out" if behind else None)
 
     def _observed(self, at: np.datetime64) -> xr.Dataset:
         observations = self.inputs.observations(at, alone=True, remember=False)

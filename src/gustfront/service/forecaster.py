@@ -1,6 +1,7 @@
 """Forecasting with the service's settings, through the fallback chain."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 
 from gustfront.alerts.chances.thresholds import thresholds_for
 from gustfront.core.errors import GustfrontError, log, without_folders
-from gustfront.core.forecasts import ForecastStream
+from gustfront.core.forecasts import ForecastStream, Lead
 from gustfront.core.observations import times_of
 from gustfront.core.quantities import Quantity
 from gustfront.core.roles import ForecastInputs
@@ -36,9 +37,17 @@ class LiveForecaster:
     """From the best model to the simplest. Each stays loaded, with what it keeps between calls."""
 
     def __init__(
-        self, chosen: Model | None, quantity: Quantity, config: Config, monitor: FeedMonitor
+        self,
+        chosen: Model | None,
+        quantity: Quantity,
+        config: Config,
+        monitor: FeedMonitor,
+        running: Callable[[str | None], None],
+        paused: Mapping[str, float],
     ) -> None:
+        """`Supervision` describes `running` and `paused`."""
         self._quantity, self._monitor = quantity, monitor
+        self._running, self._paused = running, paused
         self.first = chosen or load_model(default_model(quantity.name), config.device)
         self._models, self._config = chain_from(self.first, quantity), config
         self._thresholds = thresholds_for(config.sites, quantity, config.thresholds)
@@ -98,6 +107,9 @@ class LiveForecaster:
     ) -> ForecastStream:
         """The lead is cut to what the model reaches in whole steps: the feed's step may change."""
         config, needs = self._config, model.needs
+        if time.time() < self._paused.get(model.name, 0) and model is not self._models[-1]:
+            raise GustfrontError(f"{model.name} hung or crashed, and is left out for half an hour")
+        self._running(model.name)
         cadence = infer_step(times_of(inputs.observed)[-CADENCE_FRAMES - 1 :])
         reach = min(config.lead, needs.horizon)
         step = (
@@ -118,7 +130,13 @@ class LiveForecaster:
             amounts=config.amounts,
         )
         stream = stream_forecast(inputs, model, options, self._monitor)
-        return replace(stream, attributes={**stream.attributes, **notes})
+
+        def leads() -> Iterator[Lead]:
+            for each in stream.leads:
+                self._running(model.name)
+                yield each
+
+        return replace(stream, leads=leads(), attributes={**stream.attributes, **notes})
 
 
 def _has_recent_readings(inputs: ForecastInputs) -> bool:

@@ -114,8 +114,7 @@ def _persistence_frames(
     forecast: StoredFile, observed: Mapping[np.datetime64, StoredFile]
 ) -> list[StoredFile]:
     """Newest first, the frames that the model `persistence` would have drawn on."""
-    count = forecast.quantity.gap_history
-    step = np.timedelta64(int(forecast.attributes["input_step_seconds"]), "s")
+    count, step = forecast.quantity.gap_history, forecast.input_step
     times = np.array([time for time in observed if time <= forecast.time])
     picked = history_indices(times, len(times) - 1, step, count) if step else [-1]
     return [observed[times[index]] for index in picked[::-1]]

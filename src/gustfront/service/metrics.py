@@ -2,13 +2,14 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from gustfront.service.outputs.store import StoredFile
-
 
 class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
+        self.child: int | None = None
+        """The id of the process that forecasts."""
         ProcessCollector(registry=registry)
+        ProcessCollector("gustfront_forecast", lambda: str(self.child), registry=registry)
         self._forecasts = Counter(
             "gustfront_forecasts", "Forecasts published.", ["model"], registry=registry
         )
@@ -19,12 +20,15 @@ class Metrics:
             registry=registry,
         )
         self.failures = Counter("gustfront_failures", "Tasks that failed.", registry=registry)
+        self.restarts = Counter(
+            "gustfront_restarts", "Restarts of the forecast process.", registry=registry
+        )
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"gustfront_{name}", meaning, labels, registry=registry)
 
         self.healthy = gauge("healthy", "1 if /health passes.")
-        self.age = gauge("data_age_seconds", "Since the newest forecast's reference time.")
+        self.age = gauge("data_age_seconds", "The age of the newest forecast's reference time.")
         self.fallback = gauge("fallback", "1 if a simpler model stood in for the newest forecast.")
         self.feed_fault = gauge("feed_fault", "1 if the newest forecast met a fault of the feed.")
         self.silent = gauge("silent_stations", "Stations and gauges that stopped reporting.")
@@ -34,6 +38,6 @@ class Metrics:
         self.rules = gauge("site_rules", "Sites' rules by status.", "status")
         self.csi = gauge("csi", "Running mean CSI.", "model", "lead_minutes", "of")
 
-    def published(self, forecast: StoredFile, seconds: float) -> None:
-        self._forecasts.labels(forecast.attributes["model"]).inc()
+    def published(self, model: str, seconds: float) -> None:
+        self._forecasts.labels(model).inc()
         self._seconds.observe(seconds)

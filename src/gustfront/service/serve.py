@@ -1,17 +1,13 @@
-"""`serve`: the cycle in this thread, with the HTTP server, watchers and webhook beside it."""
+"""`serve`: the HTTP server and the webhook in this process, and the cycle in a child process."""
 
 import os
 import socket
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from ipaddress import ip_address
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
-
-import uvicorn
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from typing import Unpack
 
 from gustfront.core.errors import GustfrontError, log, notify
 from gustfront.core.times import TimeLike, parse_time
@@ -19,13 +15,13 @@ from gustfront.io.atomic import PathLike, exclusive
 from gustfront.io.paths import Inputs
 from gustfront.service.clocks import Clock, Replay
 from gustfront.service.config import Settings, load_config, refuse_unused
-from gustfront.service.cycle import Cycle
-from gustfront.service.web.routes import make_app
+from gustfront.service.cycle import Supervision
+from gustfront.service.loop import run_cycles, started_cycle
+from gustfront.service.processes.messages import NotTransferable
+from gustfront.service.processes.supervisor import Supervisor
+from gustfront.service.state import ServiceState
 
 REPLAY_SPEED = 60.0
-POLL_SECONDS = 1.0
-"""How often the sources are listed, for file systems that do not tell of changes."""
-_HEADERS = [("X-Content-Type-Options", "nosniff")]
 
 
 def serve(
@@ -42,14 +38,17 @@ def serve(
 ) -> None:
     """Forecast, warn and answer HTTP requests until interrupted, or until `stop` is set.
 
+    The forecasts are made in a child process, which gets a copy of a model object.
+
     Args:
-        inputs: Folders, globs, stores or station tables, the forecast quantity's first.
+        inputs: Folders, globs, stores or station tables. Name the forecast quantity's first.
         out: The folder for forecasts, warnings and the service's state.
         config: A TOML file of settings, sources and sites.
-        sites: A list of sites in TOML, CSV or GeoJSON, in place of the config's.
+        sites: A list of sites in TOML, CSV or GeoJSON. It replaces those in the config file.
         replay: Play the inputs as if they arrived now.
         speed: How many times faster than real time a replay runs. By default 60.
         start: The time in UTC at which a replay starts.
+        stop: An event that another thread sets to end the service.
         settings: Any key of the config, such as `model` or `port`, and the options of `open`.
     """
     for name, value in (("speed", speed), ("start", start)):
@@ -64,67 +63,32 @@ def serve(
     clock = Replay(REPLAY_SPEED if speed is None else speed, first) if replay else Clock()
     if folder.exists() and not folder.is_dir():
         raise GustfrontError(f"{folder} is a file", "name a folder for the output")
+    state, stop = ServiceState(chosen, folder, clock), stop or threading.Event()
     with _listening(chosen.host, chosen.port) as listener, exclusive(folder / "service"):
-        cycle = Cycle(chosen, folder, clock)
-        if replay and not len(cycle.inputs.times):
-            for problem in cycle.unused_files(at_once=True):
-                raise problem.within("there is nothing to replay")
-            raise GustfrontError("there is nothing to replay")
-        with running(cycle, listener) as changed:
-            host, port = listener.getsockname()[:2]
-            log.info("serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
-            run_cycles(cycle, changed, stop or threading.Event())
+        if not stop.is_set():  # otherwise the settings are only checked, which needs no child
+            try:
+                return _serve_with_child(state, listener, stop)
+            except NotTransferable as error:
+                log.warning("forecasting in this process, since no other can be used: %s", error)
+        with started_cycle(chosen, folder, clock, Supervision(state.update)) as cycle:
+            _answer_during(partial(run_cycles, cycle, stop), state, listener)
 
 
-def run_cycles(cycle: Cycle, changed: threading.Event, stop: threading.Event) -> None:
-    due = 0.0
-    while not stop.is_set():
-        if changed.is_set() or time.monotonic() >= due:
-            changed.clear()
-            began = time.monotonic()
-            cycle.poll()
-            # A huge folder is listed less often, so that listing it is not all that happens.
-            due = time.monotonic() + min(max(POLL_SECONDS, 20 * (time.monotonic() - began)), 20)
-        if not cycle.step():
-            changed.wait(min(cycle.clock.tick(cycle.inputs.times), POLL_SECONDS))
+def _serve_with_child(state: ServiceState, listener: socket.socket, stop: threading.Event) -> None:
+    with closing(Supervisor(state)) as supervisor:
+        import gustfront.service.web.server  # noqa: F401  # it loads while the child starts
+
+        if supervisor.wait_for_start(stop):
+            _answer_during(partial(supervisor.run, stop), state, listener)
 
 
-@contextmanager
-def running(cycle: Cycle, listener: socket.socket) -> Iterator[threading.Event]:
-    """Gives an event that is set whenever a source changes."""
-    changed, ending = threading.Event(), threading.Event()
-    app, address = make_app(cycle), listener.getsockname()[0]
-    if ip_address(address).is_loopback:
-        # Or any web page could read the sites, by pointing a name of its own at this address.
-        own = [f"[{address}]" if ":" in address else address, "localhost"]
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=own)
-    options = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        headers=_HEADERS,
-        ws="none",
-        timeout_graceful_shutdown=2,
-    )
-    server = uvicorn.Server(options)
+def _answer_during(work: Callable[[], None], state: ServiceState, listener: socket.socket) -> None:
+    from gustfront.service.web.server import running
 
-    def start(work: Any, *arguments: Any) -> None:
-        thread = threading.Thread(target=work, args=arguments, daemon=True)
-        thread.start()
-        threads.callback(thread.join, 3)
-
-    with ExitStack() as threads:
-        try:
-            start(server.run, [listener])
-            for watcher in cycle.watchers:
-                start(watcher.watch, changed.set, ending)
-            if cycle.publisher.webhook is not None:
-                start(cycle.publisher.webhook.run, ending)
-            yield changed
-        finally:
-            server.should_exit = True
-            ending.set()
+    with running(state, listener):
+        host, port = listener.getsockname()[:2]
+        log.info("serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+        work()
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -136,6 +100,6 @@ def _listening(host: str, port: int) -> socket.socket:
         raise GustfrontError(
             f"cannot listen on {host}:{port}: {cause}", "give another --port or --host"
         ) from None
-    # Or each answer on a kept connection waits 40 ms for an acknowledgement.
+    # Otherwise each answer on a kept connection waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,10 +1,12 @@
 """Which service owns an output folder. It refuses one where it could overwrite others' files."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from gustfront.alerts.records import State, load_state, save_state
 from gustfront.core.errors import GustfrontError
+from gustfront.io.atomic import exclusive
 from gustfront.service.inputs.watcher import SourceWatcher
 from gustfront.service.outputs.store import OWN_NAMES
 
@@ -14,7 +16,12 @@ class _Owner(State):
     replay: bool
 
 
-class FolderLock:
+def writing(folder: Path) -> AbstractContextManager[None]:
+    """The lock of the process that runs the cycle, which may outlast its parent by a moment."""
+    return exclusive(folder / "forecasts")
+
+
+class FolderOwner:
     def __init__(self, folder: Path, watchers: Sequence[SourceWatcher], replay: bool) -> None:
         self._folder, self._path = folder, folder / "state" / "service.json"
         self._saved = load_state(_Owner, self._path)

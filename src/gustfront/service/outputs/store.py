@@ -55,10 +55,15 @@ class StoredFile:
     attributes: Mapping[str, Any]
     size: int = 0
     version: str = ""
-    arrays: Mapping[str, Field] = field(default_factory=dict)
+    arrays: dict[str, Field] = field(default_factory=dict)
     """Its variables, while they are in memory."""
 
     variables: frozenset[str] = frozenset()
+
+    @property
+    def input_step(self) -> np.timedelta64:
+        """The usual time between the frames that a forecast was made from. It is 0 if unknown."""
+        return np.timedelta64(int(self.attributes.get("input_step_seconds", 0)), "s")
 
     @property
     def notes(self) -> list[str]:
@@ -150,13 +155,7 @@ class FileSeries:
 class OutputFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self._linked = folder, ""
-        for each in (
-            folder,
-            *(folder / name for name in ("forecasts", "observed", "state", MESSAGES)),
-        ):
-            for scratch in each.glob(".gustfront-*"):  # what a kill left half done
-                if scratch.is_dir() and all(map(_is_ours, scratch.iterdir())):
-                    shutil.rmtree(scratch, ignore_errors=True)
+        remove_scratch(folder)
         self.forecasts, self.observed = (
             FileSeries(folder / "forecasts"),
             FileSeries(folder / "observed"),
@@ -205,6 +204,15 @@ class OutputFolder:
             if (item.time < before or size > max_size) and latest and item.time < latest.time:
                 series.remove(item.time)
                 size -= item.size
+
+
+def remove_scratch(folder: Path) -> None:
+    """Delete the half-written files that a killed process left."""
+    for name in (".", "forecasts", "observed", "state", MESSAGES):
+        for scratch in (folder / name).glob(".gustfront-*"):
+            with suppress(OSError):  # the webhook's thread may be using it
+                if scratch.is_dir() and all(map(_is_ours, scratch.iterdir())):
+                    shutil.rmtree(scratch)
 
 
 def _is_ours(path: Path) -> bool:

@@ -1,11 +1,13 @@
 """What goes under and over the weather: land, lakes, coasts, borders and towns, as GeoJSON."""
 
-import json
 from functools import lru_cache
+
+from pydantic_core import to_json
 
 from gustfront.alerts.geojson import feature
 from gustfront.core.grid import Grid
 from gustfront.display.coastlines import lines_in, shores_in, smallest_on
+from gustfront.service.web.content import Content
 from gustfront.service.web.map_images import MAX_LATITUDE, extent
 from gustfront.service.web.towns import towns_around
 
@@ -13,8 +15,8 @@ _TOWNS = 2000
 
 
 @lru_cache(maxsize=1)
-def basemap(grid: Grid) -> str:
-    """Well beyond the grid on each side."""
+def basemap(grid: Grid) -> Content:
+    """It reaches well beyond the grid on each side."""
     features = []
     if grid.crs is not None:
         west, south, east, north = extent(grid)
@@ -33,4 +35,6 @@ def basemap(grid: Grid) -> str:
         for _, name, _, lat, lon in towns_around(extent(grid)).rows[:_TOWNS]:
             point = {"type": "Point", "coordinates": [lon, lat]}
             features.append(feature(point, kind="town", name=name))
-    return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
+    return Content(
+        to_json({"type": "FeatureCollection", "features": features}), "application/geo+json"
+    )

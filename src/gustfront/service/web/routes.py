@@ -1,7 +1,6 @@
 """The read-only HTTP API and the viewer. No part of a request ever becomes part of a path."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from importlib.resources import files
@@ -12,7 +11,6 @@ import numpy as np
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -24,30 +22,31 @@ from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Box, Grid
 from gustfront.core.times import format_time, match_times, parse_time
 from gustfront.io.joining import where
-from gustfront.service.cycle import Cycle
 from gustfront.service.live_scores import LeadSkill
 from gustfront.service.outputs.store import StoredFile
+from gustfront.service.state import ServiceState
 from gustfront.service.web import map_images, schemas, series
 from gustfront.service.web.basemap import basemap
+from gustfront.service.web.content import Content
 from gustfront.service.web.towns import NearTown, Town, towns_around
+from gustfront.service.web.warnings import Warnings, warning_answers
 
-_GEOJSON = "application/geo+json"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'"
 
 router = APIRouter(responses={"4XX": {"model": schemas.ErrorDetail}})
 
 
-async def _cycle(request: Request) -> Cycle:
-    return request.app.state.cycle
+async def _service(request: Request) -> ServiceState:
+    return request.app.state.service
 
 
-Live = Annotated[Cycle, Depends(_cycle)]
+Live = Annotated[ServiceState, Depends(_service)]
 Which = Annotated[str, Query(max_length=40, description="`latest`, or a reference time.")]
 Coordinate = Annotated[float | None, Query(allow_inf_nan=False)]
 
 
-def make_app(cycle: Cycle) -> FastAPI:
+def make_app(service: ServiceState) -> FastAPI:
     app = FastAPI(
         title="gustfront",
         version=gustfront.__version__,
@@ -61,8 +60,7 @@ def make_app(cycle: Cycle) -> FastAPI:
             FileNotFoundError: _gone,
         },
     )
-    app.state.cycle = cycle
-    app.add_middleware(_TextZipped, compresslevel=2)
+    app.state.service = service
     app.include_router(router)
     leaflet = files("xstatic.pkg.leaflet") / "data"
     assets = {name: leaflet / name for name in ("leaflet.js", "leaflet.css")}
@@ -76,17 +74,11 @@ def make_app(cycle: Cycle) -> FastAPI:
     return app
 
 
-class _TextZipped(GZipMiddleware):
-    """Outlines and scripts shrink to a quarter. Pictures and NetCDF are packed already."""
+def _constant(body: bytes, media_type: str) -> Any:
+    content = Content(body, media_type, {"Content-Security-Policy": _POLICY})
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        text = scope.get("path", "").endswith((".geojson", ".js", ".css"))
-        await (super().__call__ if text else self.app)(scope, receive, send)
-
-
-def _constant(content: bytes, kind: str) -> Any:
-    async def answer(_: Request) -> Response:
-        return Response(content, media_type=kind, headers={"Content-Security-Policy": _POLICY})
+    async def answer(request: Request) -> Response:
+        return content.answer(request)
 
     return answer
 
@@ -104,8 +96,8 @@ async def _gone(_: Request, error: FileNotFoundError) -> Response:
     return JSONResponse({"detail": "that file is no longer kept"}, 404)
 
 
-def _find(cycle: Cycle, which: str) -> StoredFile:
-    items, latest = cycle.outputs.forecasts.items, cycle.latest
+def _find(service: ServiceState, which: str) -> StoredFile:
+    items, latest = service.report.forecasts, service.latest
     if not items or latest is None:
         raise HTTPException(503 if which == "latest" else 404, "there is no forecast yet")
     if which == "latest":
@@ -128,38 +120,38 @@ def _index(times: np.ndarray, time: np.datetime64, lack: str) -> int:
 
 
 @router.get("/health", responses={503: {"model": schemas.Health}})
-async def health(cycle: Live, response: Response) -> schemas.Health:
+async def health(service: Live, response: Response) -> schemas.Health:
     """503 when the newest forecast is stale, the feed is faulty, or forecasts or warnings
     cannot be published.
     """
-    state = schemas.health(cycle)
+    state = schemas.health(service)
     response.status_code = 200 if state.status == "ok" else 503
     return state
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(cycle: Live) -> Response:
+def metrics(service: Live) -> Response:
     """For Prometheus."""
-    schemas.metrics(cycle)
-    return Response(generate_latest(cycle.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    schemas.metrics(service)
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/status")
-def status(cycle: Live) -> schemas.Status:
+def status(service: Live) -> schemas.Status:
     """Health, the latest forecast, the recent observed times and the colour scales."""
-    return schemas.status(cycle)
+    return schemas.status(service)
 
 
 @router.get("/api/forecasts")
-def forecasts(cycle: Live) -> list[schemas.Forecast]:
+def forecasts(service: Live) -> list[schemas.Forecast]:
     """All that are kept, newest first."""
-    return [schemas.forecast(cycle, item) for item in cycle.outputs.forecasts.items.values()][::-1]
+    return [schemas.forecast(service, item) for item in service.report.forecasts.values()][::-1]
 
 
 @router.get("/api/forecasts/{forecast}.nc", response_class=Response)
-def forecast_file(cycle: Live, forecast: str) -> Response:
+def forecast_file(service: Live, forecast: str) -> Response:
     """The CF NetCDF file of `latest`, or of a reference time."""
-    stored = _find(cycle, forecast)
+    stored = _find(service, forecast)
     file = stored.open()  # it may be replaced or deleted while it is sent
     headers = {
         "Content-Length": str(file.seek(0, 2)),
@@ -175,14 +167,14 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
 
 
 @router.get("/api/forecasts/{forecast}")
-async def forecast(cycle: Live, forecast: str) -> schemas.Forecast:
+async def forecast(service: Live, forecast: str) -> schemas.Forecast:
     """About `latest`, or the forecast from a reference time."""
-    return schemas.forecast(cycle, _find(cycle, forecast))
+    return schemas.forecast(service, _find(service, forecast))
 
 
 @router.get("/api/point")
 async def point(
-    cycle: Live,
+    service: Live,
     lat: Annotated[float | None, Query(ge=-90, le=90, allow_inf_nan=False)] = None,
     lon: Annotated[float | None, Query(ge=-180, le=360, allow_inf_nan=False)] = None,
     x: Coordinate = None,
@@ -194,60 +186,59 @@ async def point(
     east, north = (lon, lat) if in_degrees else (x, y)
     if east is None or north is None:
         raise HTTPException(422, "give both lat and lon, or both x and y")
-    stored = _find(cycle, forecast)
+    stored = _find(service, forecast)
     if in_degrees and stored.grid.crs is None:
         raise HTTPException(422, "the grid has no georeference; give x and y")
     if (pixel := pixel_at(stored.grid, east, north, in_degrees)) is None:
         place = f"lat {lat:g}, lon {lon:g}" if in_degrees else f"x {x:g}, y {y:g}"
         raise HTTPException(404, f"{place} is off the grid ({where(stored.grid)})")
-    past = schemas.before(cycle, stored)
+    past = schemas.before(service, stored)
     if all(item.arrays for item in (stored, *past)) and "accumulation" not in stored.variables:
-        return series.point(cycle, stored, past, *pixel)
-    return await run_in_threadpool(series.point, cycle, stored, past, *pixel)
+        return series.point(service, stored, past, *pixel)
+    return await run_in_threadpool(series.point, service, stored, past, *pixel)
 
 
 @router.get("/api/stations")
 def stations(
-    cycle: Live,
+    service: Live,
     name: Annotated[str | None, Query(max_length=200, description="Only this station.")] = None,
     forecast: Which = "latest",
 ) -> series.Stations:
     """Each station's last reading, and the forecast for the station itself."""
-    stored = _find(cycle, forecast)
+    stored = _find(service, forecast)
     if "station" not in stored.variables:
         raise HTTPException(404, "this forecast is not made from stations")
     names = [str(each).casefold() for each in stored.coordinates["station"]]
     chosen = [i for i, each in enumerate(names) if name is None or each == name.strip().casefold()]
     if not chosen:
         raise HTTPException(404, f"there is no station {name!r}")
-    return series.stations(cycle, stored, chosen)
+    return series.stations(service, stored, chosen)
 
 
-@router.get("/api/warnings")
-def warnings(cycle: Live) -> schemas.Warnings:
-    """Every rule at every site. With no current forecast, all are `unknown`."""
-    return schemas.warnings(cycle)
+@router.get("/api/warnings", response_model=Warnings)
+async def warnings(service: Live, request: Request) -> Response:
+    """Every rule at every site. If there is no current forecast, all are `unknown`."""
+    return warning_answers(service).listed.answer(request)
 
 
 @router.get("/api/warnings.geojson", response_class=Response)
-def warning_areas(cycle: Live) -> Response:
-    """The sites, and the areas where their rules are met, in lon/lat."""
-    collection = cycle.publisher.geojson(cycle.quantity, cycle.no_warnings())
-    return Response(json.dumps(collection, separators=(",", ":")), media_type=_GEOJSON)
+async def warning_areas(service: Live, request: Request) -> Response:
+    """The sites, and the areas where their rules are met, in longitude and latitude."""
+    return warning_answers(service).geojson.answer(request)
 
 
 @router.get(f"/api/{cap.FEED}", response_class=Response)
-def cap_feed(cycle: Live) -> Response:
+def cap_feed(service: Live) -> Response:
     """An Atom feed of the CAP messages that are in force or have just ended."""
-    return _own_file(cycle.outputs.folder, cap.FEED, cap.ATOM_TYPE)
+    return _own_file(service.folder, cap.FEED, cap.ATOM_TYPE)
 
 
 @router.get(f"/api/{cap.MESSAGES}/{{name}}.xml", response_class=Response)
-def cap_message(cycle: Live, name: str) -> Response:
+def cap_message(service: Live, name: str) -> Response:
     """One CAP 1.2 message, as the feed links to it."""
     if not cap.MESSAGE_NAME.fullmatch(f"{name}.xml"):
         raise HTTPException(404, "there is no such message")
-    return _own_file(cycle.outputs.folder / cap.MESSAGES, f"{name}.xml", cap.CAP_TYPE)
+    return _own_file(service.folder / cap.MESSAGES, f"{name}.xml", cap.CAP_TYPE)
 
 
 def _own_file(folder: Path, name: str, kind: str) -> Response:
@@ -258,40 +249,40 @@ def _own_file(folder: Path, name: str, kind: str) -> Response:
 
 
 @router.get("/api/warnings/log")
-def warning_log(cycle: Live, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> list[Event]:
+def warning_log(service: Live, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> list[Event]:
     """The last events, newest first."""
-    return list(itertools.islice(cycle.publisher.warnings.recent(), limit))
+    return list(itertools.islice(service.warning_log.recent(), limit))
 
 
 @router.get("/api/towns")
-def towns(cycle: Live, name: Annotated[str, Query(max_length=200)]) -> list[Town]:
+def towns(service: Live, name: Annotated[str, Query(max_length=200)]) -> list[Town]:
     """Towns on or near the grid whose name has a word that starts with `name`."""
-    grid = _find(cycle, "latest").grid
+    grid = _find(service, "latest").grid
     return towns_around(map_images.extent(grid)).named(name) if grid.crs else []
 
 
 @router.get("/api/towns/nearest")
 def nearest_town(
-    cycle: Live,
+    service: Live,
     lat: Annotated[float, Query(ge=-90, le=90)],
     lon: Annotated[float, Query(ge=-180, le=360)],
 ) -> NearTown | None:
     """The town to name a place by. Null if none is near."""
-    grid = _find(cycle, "latest").grid
+    grid = _find(service, "latest").grid
     return towns_around(map_images.extent(grid)).around(lat, lon) if grid.crs else None
 
 
 @router.get("/api/skill")
-async def skill(cycle: Live) -> list[LeadSkill]:
+async def skill(service: Live) -> list[LeadSkill]:
     """The last 24 hours' forecasts against what happened, beside persistence."""
-    return cycle.scores.rows
+    return service.report.skill
 
 
 @router.get(
     "/api/map.png", response_class=Response, responses={200: {"content": {"image/png": {}}}}
 )
 def map_image(
-    cycle: Live,
+    service: Live,
     time: Annotated[str, Query(max_length=40, description="A valid or an observed time.")] = "",
     forecast: Which = "latest",
     threshold: Annotated[
@@ -309,11 +300,11 @@ def map_image(
 
     A time up to the reference time gives what was observed. `X-Bounds` says where it lies.
     """
-    stored = _find(cycle, forecast)
-    if forecast == "latest" and (why_not := cycle.not_current()):
+    stored = _find(service, forecast)
+    if forecast == "latest" and (why_not := service.not_current()):
         raise HTTPException(503, f"{why_not}; to see it, give its time as `forecast`")
     usual = stored.time if layer == "estimate" else stored.times[0]
-    wanted, observed = _time(time, "time") if time else usual, cycle.outputs.observed.items
+    wanted, observed = _time(time, "time") if time else usual, service.report.observed
     if layer != "field" and threshold is not None:
         raise HTTPException(422, f"the layer {layer} takes no threshold")
     if layer == "field" and wanted <= stored.time and observed:
@@ -367,6 +358,6 @@ def _box(text: str, grid: Grid) -> Box:
 
 
 @router.get("/api/basemap.geojson", response_class=Response)
-def land_and_towns(cycle: Live) -> Response:
+def land_and_towns(service: Live, request: Request) -> Response:
     """Land, lakes, coasts and borders around the grid from GSHHG, and towns from GeoNames."""
-    return Response(basemap(_find(cycle, "latest").grid), media_type=_GEOJSON)
+    return basemap(_find(service, "latest").grid).answer(request)

@@ -8,15 +8,15 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 import gustfront
-from gustfront.alerts.lifecycle import WarningState
 from gustfront.alerts.records import stamp, to_datetime
 from gustfront.core.cf.variables import SIMULATED
 from gustfront.core.grid import Box
 from gustfront.models.feed.screening import FAULT, FAULT_STATE
-from gustfront.service.cycle import Cycle
 from gustfront.service.outputs.store import StoredFile
+from gustfront.service.state import ServiceState
 from gustfront.service.web.map_images import CHANCE_SCALE, TOTAL_SCALE, Scale, extent, field_scale
 from gustfront.service.web.vocabulary import Vocabulary, vocabulary
+from gustfront.service.web.warnings import warning_answers
 
 _MAX_PROBLEMS = 40
 _MAX_STATIONS = 10
@@ -53,12 +53,6 @@ class Forecast(About):
     gauges: str | None = Field(description="How gauges corrected the radar.")
 
 
-class Warnings(BaseModel):
-    reference_time: datetime | None
-    stale: bool
-    sites: list[WarningState]
-
-
 class Health(BaseModel):
     status: Literal["ok", "failing"]
     reason: str | None
@@ -83,12 +77,12 @@ class Status(Health):
     vocabulary: Vocabulary | None
 
 
-def about(cycle: Cycle, stored: StoredFile) -> dict[str, object]:
-    latest = cycle.latest
+def about(service: ServiceState, stored: StoredFile) -> dict[str, object]:
+    latest = service.latest
     return {
         "id": stamp(stored.time),
         "reference_time": to_datetime(stored.time),
-        "stale": latest is None or stored.time != latest.time or cycle.not_current() is not None,
+        "stale": latest is None or stored.time != latest.time or service.not_current() is not None,
         "model": stored.attributes["model"],
         "fallback": stored.attributes.get("fallback"),
         "notes": stored.notes,
@@ -97,9 +91,9 @@ def about(cycle: Cycle, stored: StoredFile) -> dict[str, object]:
     }
 
 
-def forecast(cycle: Cycle, stored: StoredFile) -> Forecast:
+def forecast(service: ServiceState, stored: StoredFile) -> Forecast:
     return Forecast.model_validate(
-        about(cycle, stored)
+        about(service, stored)
         | {
             "version": stored.version,
             "valid_times": list(map(to_datetime, stored.times)),
@@ -107,7 +101,7 @@ def forecast(cycle: Cycle, stored: StoredFile) -> Forecast:
             "bounds": _extent(stored.grid),
             "georeferenced": stored.grid.crs is not None,
             "simulated": SIMULATED in stored.attributes,
-            "input_step_seconds": int(stored.attributes.get("input_step_seconds", 0)),
+            "input_step_seconds": _seconds(stored.input_step),
             "total_ends": list(map(to_datetime, stored.total_ends)),
             "has_stations": "station" in stored.variables,
             "has_estimate": "present_observed" in stored.variables,
@@ -117,35 +111,27 @@ def forecast(cycle: Cycle, stored: StoredFile) -> Forecast:
     )
 
 
-def before(cycle: Cycle, stored: StoredFile) -> list[StoredFile]:
+def before(service: ServiceState, stored: StoredFile) -> list[StoredFile]:
     """The observed frames that lead up to a forecast."""
-    since, frames = stored.time - cycle.config.lead, cycle.outputs.observed.items.values()
+    since, frames = stored.time - service.config.lead, service.report.observed.values()
     recent = (frame for frame in frames if since <= frame.time <= stored.time)
     return [frame for frame in recent if frame.grid.shape == stored.grid.shape]
 
 
-def warnings(cycle: Cycle) -> Warnings:
-    quantity, why_not = cycle.quantity, cycle.no_warnings()
-    return Warnings(
-        reference_time=cycle.publisher.warnings.state.time,
-        stale=why_not is not None,
-        sites=cycle.publisher.statuses(quantity, why_not),
-    )
-
-
-def health(cycle: Cycle) -> Health:
-    latest, failures, webhook = cycle.latest, cycle.failures, cycle.publisher.webhook
-    reason = failures.get("forecast_newest") or failures.get("warn") or cycle.not_current()
+def health(service: ServiceState) -> Health:
+    latest, failures, webhook = service.latest, service.report.failures, service.webhook
+    failed = failures.get("forecast_newest") or failures.get("warn")
+    reason = service.interrupted or failed or service.not_current()
     if latest is not None and latest.attributes.get(FAULT_STATE) == "failed":
         reason = reason or latest.attributes[FAULT]
     problems = [
         *failures.values(),
         *(latest.notes if latest else ()),
-        *_some(cycle.inputs.stations.silent, "stations are silent"),
-        *_some(cycle.gauges.silent, "gauges are silent"),
-        *map(str, cycle.unused_files()),
+        *_some(service.report.silent_stations, "stations are silent"),
+        *_some(service.report.silent_gauges, "gauges are silent"),
+        *service.report.unused_files,
     ]
-    age = cycle.age()
+    age = service.age()
     if webhook is not None and webhook.failure:
         problems.insert(0, webhook.failure)
     return Health(
@@ -153,7 +139,7 @@ def health(cycle: Cycle) -> Health:
         reason=reason,
         reference_time=to_datetime(latest.time) if latest else None,
         age_seconds=None if age is None else max(_seconds(age), 0),
-        stale_after_seconds=_seconds(cycle.stale_after),
+        stale_after_seconds=_seconds(service.stale_after),
         problems=list(dict.fromkeys(problems))[:_MAX_PROBLEMS],
     )
 
@@ -167,17 +153,20 @@ def _seconds(duration: np.timedelta64) -> int:
     return int(duration / np.timedelta64(1, "s"))
 
 
-def status(cycle: Cycle) -> Status:
-    latest, clock, quantity = cycle.latest, cycle.clock, cycle.quantity
+def status(service: ServiceState) -> Status:
+    latest, quantity = service.latest, service.quantity
+    replay: Literal["ended", "playing"] = "ended" if service.report.replay_ended else "playing"
     return Status(
-        **dict(health(cycle)),
+        **dict(health(service)),
         gustfront=gustfront.__version__,
-        now=to_datetime(clock.now()),
-        replay=None if not clock.replay else "ended" if clock.ended else "playing",
-        forecast=forecast(cycle, latest) if latest else None,
-        observed={to_datetime(f.time): f.version for f in before(cycle, latest)} if latest else {},
+        now=to_datetime(service.now()),
+        replay=replay if service.clock.replay else None,
+        forecast=forecast(service, latest) if latest else None,
+        observed={to_datetime(f.time): f.version for f in before(service, latest)}
+        if latest
+        else {},
         covered=_extent(latest.covered) if latest else None,
-        warnings_version=f"{cycle.publisher.version}{'-stale' if cycle.no_warnings() else ''}",
+        warnings_version=service.report.warnings.version + "-stale" * bool(service.no_warnings()),
         label=quantity.label if quantity else None,
         field_scale=field_scale(quantity.name) if quantity else None,
         probability_scale=CHANCE_SCALE,
@@ -186,23 +175,22 @@ def status(cycle: Cycle) -> Status:
     )
 
 
-def metrics(cycle: Cycle) -> None:
+def metrics(service: ServiceState) -> None:
     """Bring the gauges up to now."""
-    gauges, state, latest, outputs = cycle.metrics, health(cycle), cycle.latest, cycle.outputs
+    gauges, state, latest, report = service.metrics, health(service), service.latest, service.report
     gauges.healthy.set(state.status == "ok")
     gauges.age.set(np.nan if state.age_seconds is None else state.age_seconds)
     gauges.fallback.set(latest is not None and "fallback" in latest.attributes)
     gauges.feed_fault.set(latest is not None and FAULT in latest.attributes)
-    gauges.silent.set(len(cycle.inputs.stations.silent) + len(cycle.gauges.silent))
-    gauges.unused.set(len(cycle.unused_files()))
-    all_series = outputs.forecasts, outputs.observed
-    gauges.size.set(sum(item.size for series in all_series for item in series.items.values()))
-    gauges.webhook.set(bool(cycle.publisher.webhook and cycle.publisher.webhook.failure))
-    statuses = [state.status for state in warnings(cycle).sites]
+    gauges.silent.set(len(service.report.silent_stations) + len(service.report.silent_gauges))
+    gauges.unused.set(len(service.report.unused_files))
+    gauges.size.set(sum(f.size for f in (*report.forecasts.values(), *report.observed.values())))
+    gauges.webhook.set(bool(service.webhook and service.webhook.failure))
+    statuses = [state.status for state in warning_answers(service).statuses]
     for name in ("warning", "clear", "unknown"):
         gauges.rules.labels(name).set(statuses.count(name))
     gauges.csi.clear()
-    for row in cycle.scores.rows:
+    for row in service.report.skill:
         for of, csi in (("model", row.csi), ("persistence", row.persistence_csi)):
             if csi is not None:
                 gauges.csi.labels(row.model, f"{row.lead_minutes:g}", of).set(csi)

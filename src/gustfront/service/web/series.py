@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from gustfront.alerts.records import to_datetime
-from gustfront.service.cycle import Cycle
+from gustfront.core.times import MINUTE
 from gustfront.service.outputs.store import StoredFile
+from gustfront.service.state import ServiceState
 from gustfront.service.web.schemas import About, about
 
 Values = list[float | None]
@@ -68,7 +69,9 @@ class Stations(About):
     stations: list[Station]
 
 
-def point(cycle: Cycle, stored: StoredFile, past: list[StoredFile], row: int, column: int) -> Point:
+def point(
+    service: ServiceState, stored: StoredFile, past: list[StoredFile], row: int, column: int
+) -> Point:
     grid, name = stored.grid, stored.quantity.name
     x, y = grid.west + column * grid.dx, grid.north - row * grid.dy
     lon, lat = np.round(grid.lonlat(x, y), 5).tolist() if grid.crs else (None, None)
@@ -76,7 +79,7 @@ def point(cycle: Cycle, stored: StoredFile, past: list[StoredFile], row: int, co
     seen = _numbers(np.array([frame.read(name, 0, row, column) for frame in past]))
     now = seen[-1] if past and past[-1].time == stored.time else None
     return Point.model_validate(
-        about(cycle, stored)
+        about(service, stored)
         | {"lat": lat, "lon": lon, "x": x, "y": y}
         | {
             "times": list(map(to_datetime, stored.times)),
@@ -116,8 +119,8 @@ def _totals(stored: StoredFile, row: int, column: int) -> Totals:
     )
 
 
-def stations(cycle: Cycle, stored: StoredFile, chosen: list[int]) -> Stations:
-    places, step = stored.coordinates, int(stored.attributes["input_step_seconds"]) / 60
+def stations(service: ServiceState, stored: StoredFile, chosen: list[int]) -> Stations:
+    places, step = stored.coordinates, stored.input_step / MINUTE
     names = "value", "direction", "quantile", "probability", "reading", "reading_direction", "age"
     held = {n: stored.read(f"station_{n}") for n in names if f"station_{n}" in stored.variables}
 
@@ -139,7 +142,7 @@ def stations(cycle: Cycle, stored: StoredFile, chosen: list[int]) -> Stations:
 
     times = list(map(to_datetime, stored.times))
     return Stations.model_validate(
-        about(cycle, stored) | {"times": times, "stations": list(map(one, chosen))}
+        about(service, stored) | {"times": times, "stations": list(map(one, chosen))}
     )
 
 

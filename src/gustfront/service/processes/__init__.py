@@ -1,0 +1,1 @@
+"""The child process that runs the cycle, and its supervision."""

@@ -1,0 +1,85 @@
+"""The child process. It runs the cycle, and it ends as soon as its parent does."""
+
+import ctypes
+import gc
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from gustfront.core.errors import GustfrontError, log
+from gustfront.service.cycle import Supervision
+from gustfront.service.loop import run_cycles, started_cycle
+from gustfront.service.processes.channel import Channel
+from gustfront.service.processes.messages import Changes, Notice, NotTransferable, Running
+from gustfront.service.state import Report
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(connection: socket.socket) -> None:
+    _end_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with suppress(OSError):  # when memory runs out, Linux should end this process first
+        Path("/proc/self/oom_score_adj").write_text("500")
+    multiprocessing.current_process().daemon = False  # a user's model may start processes
+    gc.freeze()
+    channel = Channel(connection)
+    log.addHandler(_ToParent(channel))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    with suppress(EOFError, ConnectionError):
+        try:
+            _run(channel, *channel.receive())
+        except (GustfrontError, NotTransferable, OSError) as error:
+            channel.send(error)
+
+
+def _run(channel: Channel, job: bytes, restarted: bool, paused: Mapping[str, float]) -> None:
+    try:
+        config, folder, clock = pickle.loads(job)
+    except Exception as error:
+        raise NotTransferable(repr(error)) from None
+    sent: Report | None = None
+
+    def send(report: Report) -> None:
+        nonlocal sent
+        channel.send(Changes.between(sent, report))
+        sent = report
+        for forecast in report.forecasts.values():  # only the HTTP server reads these arrays
+            forecast.arrays.clear()
+
+    supervision = Supervision(send, lambda model: channel.send(Running(model)), restarted, paused)
+    with started_cycle(config, folder, clock, supervision) as cycle:
+        run_cycles(cycle, threading.Event())
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if sys.platform == "linux":  # this also ends a process that hangs inside a C library
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    def wait() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class _ToParent(logging.Handler):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel = channel
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            self._channel.send(Notice.of(record))
