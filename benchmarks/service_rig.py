@@ -1,32 +1,18 @@
-"""A real `gustfront serve` process, fed with the KNMI files for as long as a benchmark likes."""
+"""A real `gustfront serve` with its child process, and the observations that it is fed."""
 
 import itertools
-import shutil
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from contextlib import suppress
 from pathlib import Path
 
-import h5py
 import httpx
-import numpy as np
 import psutil
 
-from benchmarks.common import DATA
-
-FILES = sorted((DATA / "rain/knmi-2010").glob("*.h5"))
-START, STEP = datetime(2010, 8, 26), timedelta(minutes=5)
-CONFIG = """
-stale_after = "99999d"  # the files are from 2010, and warnings must still be worked out
-sites = [
-    {name = "Schiphol", lat = 52.31, lon = 4.76, threshold = 4},
-    {name = "Rotterdam", lat = 51.92, lon = 4.48, radius = "10km", threshold = [2, 8]},
-    {name = "Veluwe", lat = 52.2, lon = 5.8, radius = "15km", total = 2},
-]
-"""
+from benchmarks.service_feeds import Arrival, feed_for
 
 
 def until(ready: Callable[[], object], pause: float = 0.05, seconds: float = 200) -> None:
@@ -37,77 +23,94 @@ def until(ready: Callable[[], object], pause: float = 0.05, seconds: float = 200
     raise TimeoutError(f"waited {seconds} s")
 
 
-class Rig:
-    def __init__(self, folder: Path, model: str, *options: str, out: Path | None = None) -> None:
-        self.radar, self.out = folder / "radar", out or folder / "out"
-        self.radar.mkdir()
-        (folder / "service.toml").write_text(CONFIG)
+class Service:
+    """The observations are old, so `--stale-after` is set to keep their warnings current."""
+
+    def __init__(self, folder: Path, *arguments: object) -> None:
+        self.out, self._log = folder / "out", folder / "log"
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.client = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", timeout=60)
-        self._command = [
-            *(sys.executable, "-m", "gustfront", "serve", self.radar, "-o", self.out),
-            *("--config", folder / "service.toml", "--model", model, "--port", str(self.port)),
-            *options,
-        ]
-        self._log, self._numbers = folder / "log", itertools.count()
+        own = "-o", self.out, "--port", self.port, "--stale-after", "99999d"
+        self._command = [sys.executable, "-m", "gustfront", "serve", *map(str, arguments + own)]
 
-    def __enter__(self) -> "Rig":
-        for _ in range(4):
-            newest = self.arrive()
+    def __enter__(self):
         self.start()
-        self.published(newest)
-        self.rest()
+        try:
+            until(lambda: self.get("/api/warnings").get("stale") is False)
+            self.rest()
+        except BaseException as error:
+            self.__exit__(type(error))
+            raise
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.kill()
+        for process in self.processes():
+            process.kill()
+        self.parent.wait()
         if error[0] is not None:
             print(self._log.read_text()[-2000:], file=sys.stderr)
 
     def start(self) -> None:
         with self._log.open("a") as log:
-            self.process = psutil.Popen(self._command, stderr=log, stdin=subprocess.DEVNULL)
+            self.parent = psutil.Popen(self._command, stderr=log, stdin=subprocess.DEVNULL)
 
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
+    def processes(self) -> list[psutil.Process]:
+        """The parent, the child, and the resource tracker that Python starts with a child."""
+        return [self.parent, *self.parent.children()] if self.parent.poll() is None else []
 
-    def prepare(self) -> tuple[Path, datetime]:
-        """The next file, still hidden. Past the last one, the day runs backward and forward."""
-        number, last = next(self._numbers), len(FILES) - 1
-        hidden, end = self.radar / ".arriving", START + number * STEP
-        shutil.copyfile(FILES[last - abs(number % (2 * last) - last)], hidden)
-        with h5py.File(hidden, "r+") as file:
-            for name, when in (("start", end - STEP), ("end", end)):
-                text = f"{when:%d}-AUG-{when:%Y;%H:%M:%S}.000"
-                file["overview"].attrs[f"product_datetime_{name}"] = np.bytes_(text)
-        return hidden, end
+    @property
+    def child(self) -> psutil.Process:
+        return next(p for p in self.parent.children() if "spawn_main" in " ".join(p.cmdline()))
 
-    def arrive(self, prepared: tuple[Path, datetime] | None = None) -> Path:
-        """Gives the path that its forecast will have."""
-        hidden, end = prepared or self.prepare()
-        hidden.rename(self.radar / f"RAD_NL25_RAP_5min_{end:%Y%m%d%H%M}.h5")
-        return self.out / "forecasts" / f"{end:%Y%m%dT%H%M%S}Z.nc"
-
-    def published(self, forecast: Path) -> None:
-        """Wait until it is on disk and is the API's latest."""
-
-        def served() -> bool:
-            try:
-                return self.client.get("/api/forecasts/latest").json().get("id") == forecast.stem
-            except httpx.TransportError:
-                return False
-
-        until(forecast.exists, 0.002)
-        until(served, 0.002)
+    def get(self, path: str) -> dict:
+        """It is empty while the service does not answer."""
+        assert self.parent.poll() is None, "the service has stopped"
+        with suppress(httpx.TransportError):
+            return self.client.get(path).json()
+        return {}
 
     def rest(self) -> None:
         """Wait until the work that follows a forecast is done too."""
 
+        def times() -> tuple[float, bool]:
+            processes = self.processes()
+            running = any(p.status() != psutil.STATUS_SLEEPING for p in processes)
+            return sum(sum(p.cpu_times()[:2]) for p in processes), running
+
         def idle() -> bool:
-            before = sum(self.process.cpu_times()[:2])
+            before, was_running = times()
             time.sleep(0.3)
-            return sum(self.process.cpu_times()[:2]) - before < 0.025
+            after, is_running = times()
+            return after - before < 0.025 and not (was_running or is_running)
 
         until(idle)
+
+
+class Rig(Service):
+    def __init__(self, folder: Path, model: str, lead: str, small: bool) -> None:
+        self.inputs, config = folder / "inputs", folder / "service.toml"
+        self.inputs.mkdir()
+        self.feed, self._numbers = feed_for(model, small)(self.inputs), itertools.count()
+        config.write_text(f"sites = {self.feed.sites}")
+        options = "--config", config, "--model", model, "--lead", lead, *self.feed.options
+        super().__init__(folder, self.inputs, *options)
+        self.point = "/api/point?lat={}&lon={}".format(*self.feed.place)
+        for _ in range(self.feed.history):
+            self.arrive()
+
+    def prepare(self) -> tuple[Arrival, Path]:
+        """What makes the next observations arrive, and the path that their forecast will have."""
+        number = next(self._numbers)
+        name = f"{self.feed.time(number):%Y%m%dT%H%M%S}Z.nc"
+        return self.feed.prepare(number), self.out / "forecasts" / name
+
+    def arrive(self, prepared: tuple[Arrival, Path] | None = None) -> Path:
+        arrival, forecast = prepared or self.prepare()
+        arrival()
+        return forecast
+
+    def published(self, forecast: Path, pause: float = 0.003) -> None:
+        """Wait until it is on disk and is the API's latest."""
+        until(forecast.exists, pause)
+        until(lambda: self.get("/api/forecasts/latest").get("id") == forecast.stem, pause)

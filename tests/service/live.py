@@ -1,6 +1,7 @@
 """A service that tests turn by hand, with a clock that they set."""
 
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -105,3 +106,11 @@ def at_pixel(row, column):
 
 def even(value):
     return np.full(RAIN.shape[1:], value, np.float32)
+
+
+def eventually(ask):
+    for _ in range(3000):
+        if answer := ask():
+            return answer
+        time.sleep(0.02)
+    raise AssertionError("it never happened")

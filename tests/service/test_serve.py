@@ -1,23 +1,15 @@
+import os
 import re
 import signal
 import socket
 import subprocess
 import sys
-import time
 
 import httpx
 import numpy as np
 
-from tests.service.live import RAIN, at_pixel, site_file
+from tests.service.live import RAIN, at_pixel, eventually, site_file
 from tests.weather import STEP, lonlat_dataset
-
-
-def eventually(ask):
-    for _ in range(600):
-        if answer := ask():
-            return answer
-        time.sleep(0.1)
-    raise AssertionError("it never happened")
 
 
 def test_the_command_serves_arriving_files_without_torch_and_stops_cleanly(cli, tmp_path, receiver):
@@ -26,9 +18,10 @@ def test_the_command_serves_arriving_files_without_torch_and_stops_cleanly(cli, 
         tmp_path, {"name": "A", "threshold": 0.1, "radius": "15km", **at_pixel(16, 20)}
     )
     options = ["-o", tmp_path / "out", "--port", "0", "--model", "extrapolation", "--sites", sites]
-    program = "import sys; sys.modules['torch'] = None; import gustfront.__main__"
-    command = [sys.executable, "-c", program, "serve", radar, *options, "--webhook", receiver.url]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as service:
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    words = [sys.executable, "-m", "gustfront", "serve", radar, *options, "--webhook", receiver.url]
+    no_torch = os.environ | {"PYTHONPATH": str(tmp_path)}
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=no_torch) as service:
         try:
             url = re.search(r"http://127.0.0.1:\d+/", service.stderr.readline())[0]
             assert httpx.get(f"{url}health").status_code == 503

@@ -1,17 +1,16 @@
 """The command `serve`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import gustfront
-from gustfront.cli.gauges import GaugePeriod, Gauges, GaugeUnit
 from gustfront.cli.options import (
+    SITES,
+    Amounts,
     Bbox,
     Device,
-    Guidance,
-    GuidanceDelay,
+    GaugesAndGuidance,
     Lead,
     Model,
     Step,
@@ -20,58 +19,80 @@ from gustfront.cli.options import (
     Totals,
     Webhook,
     Zr,
+    argument,
     box,
     flag,
     levels,
+    millimetres,
+    output,
     relation,
     text,
 )
 from gustfront.cli.reading import reads_files
 
 
+def _running(meaning: str, metavar: str) -> Any:
+    return text(meaning, metavar, rich_help_panel="Running the service")
+
+
 @reads_files
 def serve(
-    out: Annotated[Path, text("The folder for forecasts and warnings.", "DIR", "--out", "-o")],
+    out: Annotated[Path, output("The folder for forecasts and warnings.", "DIR")],
+    other_inputs: GaugesAndGuidance,
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="INPUT...", help="Folders, quoted globs, stores or station tables."),
+        argument("Where observations arrive: folders, patterns, stores or tables.", "INPUT..."),
     ] = None,
     model: Model = None,
-    config: Annotated[Path | None, text("Settings, sources and sites, in TOML.", "FILE")] = None,
-    sites: Annotated[Path | None, text("Sites in TOML, CSV or GeoJSON.", "FILE")] = None,
+    config: Annotated[
+        Path | None, text("A TOML file with settings, sources and sites.", "FILE")
+    ] = None,
+    sites: Annotated[Path | None, SITES] = None,
     threshold: Threshold = None,
     webhook: Webhook = None,
-    cap_sender: Annotated[str | None, text("Who sends the CAP messages.", "NAME")] = None,
-    host: Annotated[str | None, text("Where to listen. By default 127.0.0.1.", "ADDRESS")] = None,
-    port: Annotated[int | None, text("By default 8000. 0 takes any free one.", "N")] = None,
+    cap_sender: Annotated[str | None, text("The sender's name in CAP messages.", "NAME")] = None,
+    clear_after: Annotated[
+        str | None,
+        text(
+            "How long a site must be clear before its warning ends. The default is 15min.",
+            "DURATION",
+        ),
+    ] = None,
     lead: Lead = None,
     step: Step = None,
     bbox: Bbox = None,
     thresholds: Thresholds = None,
     totals: Totals = None,
-    amounts: Annotated[str | None, text("Totals in mm to give chances for: 10,25.", "LIST")] = None,
-    guidance: Guidance = None,
-    guidance_delay: GuidanceDelay = None,
-    gauges: Gauges = None,
-    gauge_unit: GaugeUnit = None,
-    gauge_period: GaugePeriod = None,
-    members: Annotated[int | None, text("How many ensemble members to make.", "N")] = None,
-    keep: Annotated[str | None, text("How long outputs stay. By default 6h.", "DURATION")] = None,
-    max_size: Annotated[
-        str | None, text("The most that outputs may take. By default 10GB.", "SIZE")
+    amounts: Amounts = None,
+    members: Annotated[
+        int | None, text("How many ensemble members to make. The default is 0.", "N")
     ] = None,
-    clear_after: Annotated[
-        str | None,
-        text("How long a site must be clear to end its warning. By default 15min.", "DURATION"),
+    host: Annotated[
+        str | None, _running("The address to listen on. The default is 127.0.0.1.", "ADDRESS")
+    ] = None,
+    port: Annotated[
+        int | None, _running("The port to listen on. 0 takes a free one. The default is 8000.", "N")
+    ] = None,
+    keep: Annotated[
+        str | None, _running("How long forecasts are kept. The default is 6h.", "DURATION")
+    ] = None,
+    max_size: Annotated[
+        str | None, _running("How much disk space they may take. The default is 10GB.", "SIZE")
     ] = None,
     stale_after: Annotated[
-        str | None, text("When a forecast is too old. By default 20min or 4 steps.", "DURATION")
+        str | None,
+        _running(
+            "The age at which a forecast is too old to use. "
+            "The default is 4 steps of the input, and at least 20min.",
+            "DURATION",
+        ),
     ] = None,
     replay: Annotated[bool, flag("--replay", "Play an archive as if it arrived now.")] = False,
     speed: Annotated[
-        float | None, text("How fast a replay runs. By default 60 times real time.", "N")
+        float | None,
+        text("How many times faster than real time a replay runs. The default is 60.", "N"),
     ] = None,
-    start: Annotated[str | None, text("Where a replay starts, in UTC.", "TIME")] = None,
+    start: Annotated[str | None, text("The time at which a replay starts, in UTC.", "TIME")] = None,
     zr: Zr = None,
     device: Device = None,
     **reading: Any,
@@ -93,12 +114,7 @@ def serve(
         bbox=box(bbox),
         thresholds=levels(thresholds),
         totals=totals,
-        amounts=levels(amounts),
-        guidance=guidance,
-        guidance_delay=guidance_delay,
-        gauges=gauges,
-        gauge_unit=gauge_unit,
-        gauge_period=gauge_period,
+        amounts=millimetres(amounts),
         members=members,
         keep=keep,
         max_size=max_size,
@@ -109,5 +125,6 @@ def serve(
         start=start,
         zr=relation(zr),
         device=device,
+        **asdict(other_inputs),
         **reading,
     )

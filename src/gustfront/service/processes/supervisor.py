@@ -121,7 +121,7 @@ class Supervisor:
         self._deaths: Counter[str] = Counter()
         """By the model that was running, since that model's last forecast."""
         self._paused: dict[str, float] = {}
-        self._restarts_in_a_row, self._has_forecast = 0, False
+        self._restarts_in_a_row, self._has_started, self._has_forecast = 0, False, False
         self._child = self._started(restarted=False)
 
     def _started(self, restarted: bool) -> _Child:
@@ -131,16 +131,17 @@ class Supervisor:
 
     def _take(self, report: Report) -> None:
         self._state.update(report)
+        self._has_started = True
         for model, _ in report.made:
             self._deaths[model], self._restarts_in_a_row, self._has_forecast = 0, 0, True
 
     def wait_for_start(self, stop: threading.Event) -> bool:
         """Gives False if `stop` came first. It raises the child's error if the child failed."""
-        while self._child.report is None and not stop.is_set():
+        while not (self._has_started or stop.is_set()):
             if not self._child.is_alive(_CHECK_SECONDS / 10):
                 self._child.end(grace=3)
                 raise self._child.error or GustfrontError(self._child.cause_of_end())
-        return self._child.report is not None
+        return self._has_started
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -190,6 +191,6 @@ class Supervisor:
     def close(self) -> None:
         self._child.process.terminate()
         self._child.end(grace=3)
-        if self._child.report is not None:  # only then is the folder known to be the service's
+        if self._has_started:  # only then is the folder known to be the service's own
             with suppress(GustfrontError, OSError), writing(self._state.folder):
                 remove_scratch(self._state.folder)

@@ -1,6 +1,8 @@
 """The HTTP server and the webhook, each in a thread."""
 
+import os
 import socket
+import sys
 import threading
 from contextlib import AbstractContextManager
 from ipaddress import ip_address
@@ -15,6 +17,8 @@ from gustfront.service.state import ServiceState
 from gustfront.service.web.routes import make_app
 
 _HEADERS = [("X-Content-Type-Options", "nosniff")]
+_NICENESS = 5
+"""When the cores are all busy, the next forecast matters more than a fast answer."""
 
 
 def running(state: ServiceState, listener: socket.socket) -> AbstractContextManager[None]:
@@ -33,7 +37,13 @@ def running(state: ServiceState, listener: socket.socket) -> AbstractContextMana
         timeout_graceful_shutdown=2,
     )
     server, ending = uvicorn.Server(options), threading.Event()
-    calls: list[tuple[Any, ...]] = [(server.run, [listener])]
+
+    def answer() -> None:
+        if sys.platform == "linux":  # elsewhere this would lower the whole process and its child
+            os.nice(_NICENESS)
+        server.run([listener])
+
+    calls: list[tuple[Any, ...]] = [(answer,)]
     if state.config.webhook:
         state.webhook = Webhook(state.config.webhook, state.warning_log.path)
         calls.append((state.webhook.run, ending))
