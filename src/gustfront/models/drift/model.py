@@ -21,6 +21,10 @@ from gustfront.models.drift.numpy_network import NumpyDrift
 from gustfront.models.protocol import Needs, Request, ValidRange
 
 FOLDER = Path(__file__).with_name("weights")
+_SLOVENIA = EventRecord(
+    "slovenia-2026", (12.1, 44.6, 17.5, 47.5), ("2026-07-17T00:00", "2026-08-11T23:59"), False, ()
+)
+"""The days that the later leads, the trust in guidance and the warnings' chances were fitted on."""
 
 
 @cache
@@ -41,6 +45,10 @@ def trained_on() -> list[EventRecord]:
     return TypeAdapter(list[EventRecord]).validate_python(events)
 
 
+def fitted_on() -> list[EventRecord]:
+    return [*trained_on(), _SLOVENIA]
+
+
 class PretrainedDrift:
     """It takes what `extrapolation` takes, and leaves to that whatever is outside its range."""
 
@@ -54,7 +62,7 @@ class PretrainedDrift:
         valid=ValidRange(("rain_rate", "reflectivity"), PIXEL_KM, STEP_MINUTES),
         guidance=("rain_rate",),
         guidance_history=np.timedelta64(HISTORY_MINUTES, "m"),
-        seen=trained_on,
+        seen=fitted_on,
         weights=lambda: shipped_weights().values(),
     )
 
