@@ -8,6 +8,7 @@ import itertools
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -24,7 +25,7 @@ SOURCES = {
     "OPERA": max((DATA / "formats/odim").iterdir(), key=lambda path: path.stat().st_size),
 }
 WIDTHS = {"phone": 470, "desktop": 1100}
-ROUNDS = 15
+ROUNDS = 41
 
 
 def in_memory(path: Path) -> StoredFile:
@@ -57,6 +58,7 @@ def compare(stored: StoredFile, width: int) -> dict[str, str]:
 
 
 def main() -> None:
+    cv2.setNumThreads(1)  # as in the service
     rows = []
     for source, path in SOURCES.items():
         stored = in_memory(path)

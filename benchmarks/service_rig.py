@@ -1,6 +1,7 @@
 """A real `gustfront serve` with its child process, and the observations that it is fed."""
 
 import itertools
+import os
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 
 from benchmarks.service_feeds import Arrival, feed_for
@@ -24,15 +26,19 @@ def until(ready: Callable[[], object], pause: float = 0.05, seconds: float = 200
 
 
 class Service:
-    """The observations are old, so `--stale-after` is set to keep their warnings current."""
-
     def __init__(self, folder: Path, *arguments: object) -> None:
         self.out, self._log = folder / "out", folder / "log"
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.client = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", timeout=60)
-        own = "-o", self.out, "--port", self.port, "--stale-after", "99999d"
-        self._command = [sys.executable, "-m", "gustfront", "serve", *map(str, arguments + own)]
+        self._clock = folder / "clock"
+        self._clock.touch()
+        words = self._clock, "serve", *arguments, "-o", self.out, "--port", self.port
+        self._command = [sys.executable, "-m", "benchmarks.service_clock", *map(str, words)]
+
+    def set_clock(self, time: object) -> None:
+        seconds = int(np.datetime64(time, "s").astype(int))
+        os.utime(self._clock, (seconds, seconds))
 
     def __enter__(self):
         self.start()
@@ -103,7 +109,9 @@ class Rig(Service):
         """What makes the next observations arrive, and the path that their forecast will have."""
         number = next(self._numbers)
         name = f"{self.feed.time(number):%Y%m%dT%H%M%S}Z.nc"
-        return self.feed.prepare(number), self.out / "forecasts" / name
+        arrival = self.feed.prepare(number)
+        self.set_clock(self.feed.time(number))
+        return arrival, self.out / "forecasts" / name
 
     def arrive(self, prepared: tuple[Arrival, Path] | None = None) -> Path:
         arrival, forecast = prepared or self.prepare()

@@ -91,7 +91,7 @@ def test_paths_are_from_the_config_and_options_override_it(tmp_path):
         ("[sources]\npath = 'a'", r"its own \[\[sources\]\]"),
         ("[[sources]]\npath = 'a'\nunits = 'dBZ'", "did you mean 'unit'"),
         ("[[sources]]\nunit = 'dBZ'", "source path: field required"),
-        ("[[sources]]\npath = 'a'\nfirst_time = '2024-01-01'", "cannot be timed by their order"),
+        ("[[sources]]\npath = 'a'\nfirst_time = '2024-01-01'", "does not tell their times"),
         (SITE, r"site 1 \('A'\): it has no threshold"),
         (SITE + "treshold = 4", "did you mean 'threshold'"),
         (SITE + "threshold = 'heavy'", "not one number"),

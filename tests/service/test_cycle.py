@@ -457,7 +457,7 @@ def test_folders_that_are_not_its_own_are_refused(tmp_path):
     with pytest.raises(GustfrontError, match="is also an input"):
         cycle.Cycle(config, live.radar, live.clock)
     (tmp_path / "latest.nc").write_text("precious")
-    with pytest.raises(GustfrontError, match="is not the service's own"):
+    with pytest.raises(GustfrontError, match="not made by the service"):
         cycle.Cycle(config, tmp_path, live.clock)
     with pytest.raises(GustfrontError, match="no such file or folder"):
         cycle.Cycle(load_config(None, tmp_path / "rdar"), tmp_path / "new", live.clock)

@@ -16,6 +16,7 @@ from gustfront.io.stations import growing
 from gustfront.models.baselines import Persistence
 from gustfront.models.breeze.model import Breeze
 from gustfront.service.web.map_images import TOTAL_SCALE
+from gustfront.service.web.series import Stations
 from tests import stations
 from tests.guidance import HOUR, MODEL_GRID, model_run
 from tests.service.live import RAIN, Live, at_pixel, even
@@ -106,6 +107,7 @@ def test_the_api_gives_the_totals_of_each_period(tmp_path):
     point = live.get("/api/point", **at_pixel(5, 5))
     assert point["totals"]["ends"] == ["2024-06-01T12:10:00Z", "2024-06-01T12:20:00Z"]
     assert point["totals"]["expected"] == [2.5, 2.5]
+    assert live.state.latest.is_in_memory()
     assert point["present"] == {"value": 15, "basis": "observed"}
     drawn = live.client.get("/api/map.png", params={"layer": "total", "time": "2024-06-01T12:15"})
     classes = np.array(Image.open(io.BytesIO(drawn.content)))
@@ -125,7 +127,11 @@ def test_breeze_is_served_with_days_of_readings_and_only_new_rows_are_parsed(tmp
     expected = gustfront.forecast(gustfront.open(log), Breeze(), lead="20min")
     served = xr.load_dataset(live.out / "latest.nc")
     xr.testing.assert_allclose(served["station_value"], expected["station_value"])
+    everyone = live.get("/api/stations")
+    assert Stations.model_validate(everyone).model_dump(mode="json") == everyone
     (station,) = live.get("/api/stations", name="Cc")["stations"]
+    live.restart()
+    assert live.get("/api/stations") == everyone  # from the file, and no longer from memory
     own = expected.sel(station="Cc")
     assert station["values"] == pytest.approx(own["station_value"].values, abs=1e-3)
     assert station["direction"] == pytest.approx([250, 250], abs=5)

@@ -1,4 +1,4 @@
-"""What time it is: the real one, or an archive's."""
+"""The service's clock, which follows either real time or an archive."""
 
 import time
 
@@ -51,7 +51,7 @@ class Replay(Clock):
             if self.ended:
                 return np.inf
             gap = times[index] - self._now
-            # Nobody wants to watch a night go by.
+            # A long gap, such as a night with no AOD, is shortened.
             gap = min(gap, MAX_GAP * (infer_step(times[max(index - 12, 0) : index + 12]) or gap))
             due = self._moved + float(gap / np.timedelta64(1, "s")) / self._speed
             if time.monotonic() < due:

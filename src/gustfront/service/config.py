@@ -134,7 +134,9 @@ def load_config(
         own = [_source({"path": path} | role_options[role], Path(), "") for path in paths]
         settings[role] = own or _listed(settings, role, folder, where)
         if any("wait" in source.model_fields_set for source in settings[role]):
-            raise GustfrontError(f"{where}no forecast waits for {role}", "remove its wait")
+            raise GustfrontError(
+                f"{where}the service never waits for {role}", "remove the key wait"
+            )
     if isinstance(model := settings.get("model"), str) and beside(folder, model).is_dir():
         settings["model"] = beside(folder, model)
     try:
@@ -153,21 +155,21 @@ def refuse_unused(config: Config, replay: bool) -> None:
     """Raise if the service would have no use for one of the settings."""
     for key in ("webhook", "clear_after", "cap_sender"):
         if key in config.model_fields_set and not config.sites:
-            raise GustfrontError(f"{key} is for warnings, and there are no sites", "give --sites")
+            raise GustfrontError(f"{key} is for warnings, but there are no sites", "give --sites")
     if config.guidance_delay is not None and not (replay and config.guidance):
         raise GustfrontError(
-            "a delay is only for the guidance of a replay, since live runs count once they arrive",
+            "only the guidance of a replay has a delay, because a live run counts when it arrives",
             "leave out --guidance-delay",
         )
     if len(config.sources) == 1 and "wait" in config.sources[0].model_fields_set:
         raise GustfrontError(
-            "wait holds a forecast back for a second source, and there is only one",
+            "wait is the time to wait for a second source, but there is only one source",
             "remove it from the config file",
         )
 
 
 def _take_gauge_options(given: dict[str, Any]) -> dict[str, Any]:
-    """Beside gauges, the options for tables are theirs and not the radar's."""
+    """If there are gauges, the options for tables apply to them and not to the radar."""
     names = {"gauge_unit": "unit", "gauge_period": "period"}
     if given.get("gauges"):
         names |= {name: name for name in ("timezone", "date_order", "columns")}
@@ -183,7 +185,7 @@ def _paths(given: Any, what: str) -> list[str]:
     try:
         return list(map(os.fspath, paths))
     except TypeError:
-        raise GustfrontError(f"the service follows files, so its {what} must be paths") from None
+        raise GustfrontError(f"the service watches files, so its {what} must be paths") from None
 
 
 def _listed(settings: Mapping[str, Any], key: str, folder: Path, where: str) -> list[Source]:
@@ -208,7 +210,7 @@ def _source(entry: Mapping[str, Any], folder: Path, where: str) -> Source:
             )
     if "first_time" in reading:
         raise GustfrontError(
-            f"{where}arriving files cannot be timed by their order",
+            f"{where}the order of arriving files does not tell their times",
             "give --time-format to read times from their names, or ingest them first",
         )
     try:

@@ -1,4 +1,4 @@
-"""The cycle: forecast the newest frame, warn, then catch up on everything that can wait."""
+"""The cycle: it forecasts from the newest frame, warns, and then does the less urgent work."""
 
 import time
 import zlib
@@ -209,7 +209,8 @@ class Cycle:
             return True
         except Exception as error:
             foreseen = isinstance(error, GustfrontError | OSError)
-            cause = cause_of(error) if foreseen else f"{name}: {type(error).__name__}"
+            other = f"the task {name} failed with {type(error).__name__}"
+            cause = cause_of(error) if foreseen else other
             if self._failures.get(name) != cause:
                 log.error("%s; trying again", error if foreseen else f"{name}: {error!r}")
             self._failures = self._failures | {name: cause}
@@ -258,7 +259,7 @@ class Cycle:
         return False
 
     def _recent(self, more: int = 0) -> Times:
-        """Newest first: the times whose forecasts would still be running, and `more` before."""
+        """The times whose forecasts have not ended, and `more` earlier ones, newest first."""
         times, latest = self.inputs.times, self.latest
         if latest is None:
             return times[:0]
@@ -267,7 +268,7 @@ class Cycle:
 
     @property
     def _frames(self) -> int:
-        """Enough for the model's history, even if it takes only every few frames."""
+        """How many frames the model's history needs, even if it skips some."""
         assert self.quantity is not None
         needs = self._forecaster.first.needs
         return CADENCE_FRAMES + self._stride * (needs.history_for(self.quantity) + 3)
@@ -288,7 +289,7 @@ class Cycle:
         return LiveForecaster(self._chosen, self.quantity, self.config, monitor, running, paused)
 
     def _checksum(self, at: np.datetime64) -> str:
-        """Of the frame and of all settings that a forecast from it depends on."""
+        """It covers the frame, and all settings that a forecast from it depends on."""
         frame = np.ascontiguousarray(read_frame(self.inputs.observations(at, alone=True), 0))
         return f"{zlib.crc32(frame.data, zlib.crc32(self._forecaster.settings.encode())):08x}"
 

@@ -28,13 +28,14 @@ from gustfront.models.stream import ForecastOptions, stream_forecast
 from gustfront.models.timing import lead_times_of, whole_periods
 from gustfront.service.config import Config
 
-_USUAL_STEP = np.timedelta64(300, "s")
-"""Until a second frame tells the real one."""
+_SECOND = np.timedelta64(1, "s")
+_USUAL_STEP = 300 * _SECOND
+"""It is used until a second frame shows the real step."""
 _Taken = TypeVar("_Taken")
 
 
 class LiveForecaster:
-    """From the best model to the simplest. Each stays loaded, with what it keeps between calls."""
+    """It tries the best model first. Each model stays loaded, and keeps its caches."""
 
     def __init__(
         self,
@@ -87,7 +88,7 @@ class LiveForecaster:
         def best_alone() -> _Taken:
             return first_that_works([self.first], partial(self._attempt, inputs, notes), take)
 
-        # Guidance or gauges that make the model fail must cost only themselves.
+        # If guidance or gauges make the model fail, the same model is tried without them.
         if inputs.guidance:
             try:
                 return best_alone()
@@ -117,7 +118,7 @@ class LiveForecaster:
         )
         totals, unit = config.totals, step
         if totals is not None:  # the last lead must also end a period
-            unit = np.timedelta64(np.lcm(totals.astype(int), step.astype(int)), "s")
+            unit = _SECOND * np.lcm(totals // _SECOND, step // _SECOND)
         lead = unit * max(int(reach // unit), 1)
         members = config.members if needs.probabilistic else 0
         options = ForecastOptions(

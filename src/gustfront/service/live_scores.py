@@ -47,7 +47,7 @@ class LeadSkill(BaseModel):
     cases: int
     csi: float | None = Field(description="Mean CSI over the thresholds that were reached.")
     persistence_csi: float | None
-    mae: float | None = Field(description="Over the pixels that both forecasts know.")
+    mae: float | None = Field(description="The mean absolute error where both have values.")
     persistence_mae: float | None
 
 
@@ -59,7 +59,7 @@ class LiveScores:
         self.rows = self._summary()
 
     def score(self, outputs: OutputFolder) -> bool:
-        """Whatever has become scorable. Gives whether there was any."""
+        """Score the leads whose time has been observed. It gives whether there were any."""
         observed = outputs.observed.items
         if not observed:
             return False

@@ -4,10 +4,12 @@ import os
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Unpack
+
+import cv2
 
 from gustfront.core.errors import GustfrontError, log, notify
 from gustfront.core.times import TimeLike, parse_time
@@ -75,9 +77,12 @@ def serve(
 
 
 def _serve_with_child(state: ServiceState, listener: socket.socket, stop: threading.Event) -> None:
-    with closing(Supervisor(state)) as supervisor:
+    with closing(Supervisor(state)) as supervisor, ExitStack() as restore:
         import gustfront.service.web.server  # noqa: F401  # it loads while the child starts
 
+        # On the map's small pictures, OpenCV's threads would only take cores from the forecast.
+        restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
         if supervisor.wait_for_start(stop):
             _answer_during(partial(supervisor.run, stop), state, listener)
 

@@ -21,10 +21,16 @@ from gustfront.core.weather import COMPANIONS, WEATHER
 from gustfront.io.joining import join
 from gustfront.io.readers.polar.composites import Composite, rejoin
 from gustfront.io.selecting import observed_frames
-from gustfront.io.tables import is_table
 from gustfront.models.fallback import InputFailed
 from gustfront.service.inputs.stations import StationTables
-from gustfront.service.inputs.watcher import InputFile, SourceWatcher, mark_unusable, problems_of
+from gustfront.service.inputs.watcher import (
+    InputFile,
+    SourceWatcher,
+    files_of,
+    mark_unusable,
+    problems_of,
+    read_changes,
+)
 
 _GRID_FRAMES = 5
 """The grid is that of most of the last few frames: one stray file does not change it."""
@@ -39,7 +45,7 @@ class _Entry:
     file: InputFile
     source: int
     parts: Hashable = ()
-    """Of a composite of polar volumes: its grid, and the state of each of its files."""
+    """For a composite of polar volumes, this holds its grid and the state of each file."""
 
     @property
     def time(self) -> np.datetime64:
@@ -72,7 +78,7 @@ class InputFrames:
         zr: tuple[float, float] | None,
     ) -> None:
         self.watchers, self.quantity, self._zr = watchers, quantity, zr
-        self._stations = StationTables(watchers)
+        self.stations = StationTables(watchers)
         self._arrived: dict[np.datetime64, float] = {}
         self._own = _Series()
         self._others: list[_Series] = []
@@ -80,12 +86,12 @@ class InputFrames:
         self._decoded: dict[Hashable, tuple[Field, int]] = {}
         self._round = 0
         self.corrected: set[np.datetime64] = set()
-        """The times whose files have changed. Whoever acts on them empties it."""
+        """The times whose files have changed. The cycle empties it as it acts on them."""
         self._used_options: dict[int, set[str]] = {}
 
     @property
     def times(self) -> Times:
-        """Of every frame of the forecast quantity."""
+        """The times of all frames of the forecast quantity."""
         return self._own.times
 
     @property
@@ -98,18 +104,14 @@ class InputFrames:
         """Sources with the same options are judged together, once each of them has given data."""
         for watcher in self.watchers:
             alike = [i for i, other in enumerate(self.watchers) if other.options == watcher.options]
-            if all(_has_data(self.watchers[index], self._stations) for index in alike):
+            if all(_has_data(self.watchers[index], self.stations) for index in alike):
                 used = (self._used_options.get(index, ()) for index in alike)
                 watcher.options.refuse_unused({"quantity"}.union(*used))
 
-    @property
-    def stations(self) -> StationTables:
-        return self._stations
-
     def clock_error(self, now: np.datetime64, tolerance: np.timedelta64) -> str | None:
-        """Whether the newest frames were written before their own times, as local time makes them.
+        """A message if the newest frames are dated after they were written, as with local time.
 
-        Skipping those would not do: an older one would then pass for the present.
+        It is not enough to skip them, because an older frame would then be taken for the present.
         """
         recent = self._own.entries[: self._own.count_to(now + _FURTHEST_ZONE)][-3:]
         ahead = [e.time - min(np.datetime64(e.file.signature.written, "ns"), now) for e in recent]
@@ -119,12 +121,10 @@ class InputFrames:
         return "the newest files are dated later than they were written, so their times are not UTC"
 
     def poll(self) -> None:
-        changes = [(watcher, watcher.poll()) for watcher in self.watchers]
-        new = [(watcher, file) for watcher, files in changes for file in files or ()]
-        # Tables go first, since the options that are meant for them must not reach the radar.
-        for watcher, file in sorted(new, key=lambda pair: not is_table(pair[1].path)):
-            watcher.read(file, self._stations.sharing(watcher))
-        if any(files is not None for _, files in changes):
+        def read(watcher: SourceWatcher, file: InputFile) -> None:
+            watcher.read(file, self.stations.sharing(watcher))
+
+        if read_changes(self.watchers, read):
             self.assign_roles()
 
     def problems(self, horizon: np.datetime64 | None, at_once: bool) -> list[GustfrontError]:
@@ -134,8 +134,8 @@ class InputFrames:
             e.file.path.name: f"is dated {format_time(e.time)} UTC, in the future" for e in early
         }
         return [
-            *(p for each in self.watchers for p in problems_of(each.files.values(), at_once)),
-            *problems_of(self._stations.files.values(), at_once=True),
+            *problems_of(files_of(self.watchers), at_once),
+            *problems_of(self.stations.files.values(), at_once=True),
             *self._mismatched,
             *(
                 GustfrontError(f"{name}: {why}", "check its time zone")
@@ -155,13 +155,13 @@ class InputFrames:
         radar = [
             entry for entry in entries if entry.frame.quantity.name in COMPANIONS["wind_speed"]
         ]
-        self._stations.grid([entry.frame for entry in _on_usual_grid(radar)[-1:]])
-        for index, file in self._stations.files.items():
+        self.stations.grid([entry.frame for entry in _on_usual_grid(radar)[-1:]])
+        for index, file in self.stations.files.items():
             entries += [_Entry(frame, file, index) for frame in file.frames]
         self._used_options = _used_options(entries)
         entries, modelled = _observed(entries)
-        # Not before the first source has come: with its stations late, wind would turn to rain.
-        if self.quantity is None and _has_data(self.watchers[0], self._stations):
+        # Wait for the first source. If its stations were late, radar would be taken for the input.
+        if self.quantity is None and _has_data(self.watchers[0], self.stations):
             self.quantity = _target(entries)
         if self.quantity is None:
             return
@@ -184,7 +184,7 @@ class InputFrames:
         self._mismatched = [
             GustfrontError(
                 f"{path.name}: holds {frame.quantity.name} ({frame.grid.describe()}), which does "
-                f"not go with {self.quantity}{f' ({grid.describe()})' if grid else ''}"
+                f"not fit {self.quantity}{f' ({grid.describe()})' if grid else ''}"
             )
             for path, frame in mismatched.items()
         ] + [
@@ -212,7 +212,7 @@ class InputFrames:
                 return not now.sites >= before.sites  # a radar's volume is still on its way
         if source == entry.source or self.quantity not in COMPANIONS:
             return False
-        if not _has_data(self.watchers[source], self._stations):
+        if not _has_data(self.watchers[source], self.stations):
             return True
         theirs = (series for series in self._others if series.entries[-1].source == source)
         steps = ((s.times[-1], infer_step(s.times[-12:])) for s in theirs)
@@ -291,7 +291,7 @@ def _used_options(entries: Iterable[_Entry]) -> dict[int, set[str]]:
 
 
 def _observed(entries: list[_Entry]) -> tuple[list[_Entry], set[Path]]:
-    """Without a model's output beside measurements, and without totals beside rates.
+    """It drops a model's output beside measurements, and totals beside rates.
 
     It also gives the files that hold only a model's output.
     """

@@ -7,19 +7,24 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from gustfront.core.errors import GustfrontError, NotObservations
+from gustfront.core.errors import GustfrontError
 from gustfront.core.readings import STATION
 from gustfront.io.stations.formats.netcdf import is_netcdf
 from gustfront.io.stations.opening import OPTIONS
-from gustfront.io.stations.reading import read_stations
-from gustfront.io.tables import is_table, skipping_bad_rows
+from gustfront.io.tables import is_table
 from gustfront.service.config import Source
-from gustfront.service.inputs.stations import silent_stations, tables_with
-from gustfront.service.inputs.watcher import InputFile, SourceWatcher, mark_unusable, problems_of
+from gustfront.service.inputs.stations import read_sets, silent_stations
+from gustfront.service.inputs.watcher import (
+    InputFile,
+    SourceWatcher,
+    files_of,
+    problems_of,
+    read_changes,
+)
 
 _RECENT_FILES = 48
 _KEPT = np.timedelta64(2, "D")
-"""Of the readings. The checks for stuck gauges look further back than the correction does."""
+"""How long readings are kept. The checks for stuck gauges need more than the correction does."""
 
 
 class GaugeFiles:
@@ -34,42 +39,21 @@ class GaugeFiles:
         """What went wrong in reading each set of tables together."""
 
     def poll(self) -> None:
-        changes = [(watcher, watcher.poll()) for watcher in self.watchers]
-        for watcher, files in changes:
-            for file in files or ():
-                _read(file, watcher)
-        if any(files is not None for _, files in changes):
+        if read_changes(self.watchers, _read):
             self._combine()
 
     def problems(self, at_once: bool) -> list[GustfrontError]:
-        files = [file for watcher in self.watchers for file in watcher.files.values()]
-        return [*problems_of(files, at_once), *problems_of(self._sets, at_once=True)]
+        own = problems_of(files_of(self.watchers), at_once)
+        return [*own, *problems_of(self._sets, at_once=True)]
 
     def _combine(self) -> None:
-        parts, sets, done = [], [], []
-        for watcher in self.watchers:
-            files = tables_with(watcher, self.watchers)
-            first = next((f for f in files if f.table and f.table.has_readings), None)
-            if first is None or watcher.options in done:
-                continue
-            done.append(watcher.options)
-            sets.append(whole := InputFile(first.path, first.signature))
-            try:
-                with skipping_bad_rows() as whole.bad_rows:
-                    parts.append(
-                        read_stations([f.table for f in files if f.table], watcher.options)
-                    )
-            except Exception as error:  # no file may stop the service
-                mark_unusable(whole, error)
-        self._sets, self.silent = sets, [line for part in parts for line in silent_stations(part)]
+        sets = [*read_sets(self.watchers)]
+        parts = [readings for _, _, readings in sets if readings is not None]
+        self._sets = [whole for _, whole, _ in sets]
+        self.silent = [line for part in parts for line in silent_stations(part)]
         self.readings = xr.concat(parts, STATION, join="outer") if parts else None
 
 
-def _read(file: InputFile, watcher: SourceWatcher) -> None:
-    if file.path != watcher.root and not (is_table(file.path) or is_netcdf(file.path)):
-        return
-    try:
+def _read(watcher: SourceWatcher, file: InputFile) -> None:
+    if file.path == watcher.root or is_table(file.path) or is_netcdf(file.path):
         watcher.read_table(file, ("rain",), _KEPT)
-    except Exception as error:
-        if file.path == watcher.root or not isinstance(error, NotObservations):
-            mark_unusable(file, error)

@@ -11,10 +11,16 @@ from gustfront.core.guidance import GuidanceRun
 from gustfront.io.guidance.opening import runs_of, scan_guidance
 from gustfront.io.paths import looks_like_data
 from gustfront.service.config import Source
-from gustfront.service.inputs.watcher import InputFile, SourceWatcher, mark_unusable, problems_of
+from gustfront.service.inputs.watcher import (
+    InputFile,
+    SourceWatcher,
+    files_of,
+    problems_of,
+    read_changes,
+)
 
 _RECENT_FILES = 400
-"""Of each series. A model may have a file for each lead of each run."""
+"""How many files of each series are read. A model may have a file for each lead of each run."""
 
 
 class GuidanceFiles:
@@ -29,25 +35,17 @@ class GuidanceFiles:
         self._broken: list[GustfrontError] = []
         self._made_from: dict[Hashable, list[GuidanceRun]] = {}
 
-    @property
-    def _files(self) -> list[InputFile]:
-        return [file for watcher in self.watchers for file in watcher.files.values()]
-
     def poll(self) -> None:
-        changes = [(watcher, watcher.poll()) for watcher in self.watchers]
-        for watcher, files in changes:
-            for file in files or ():
-                _read(file, watcher)
-        if any(files is not None for _, files in changes):
+        if read_changes(self.watchers, _read):
             self._group()
 
     def problems(self, at_once: bool) -> list[GustfrontError]:
-        return [*problems_of(self._files, at_once), *self._broken]
+        return [*problems_of(files_of(self.watchers), at_once), *self._broken]
 
     def _group(self) -> None:
-        """Run by run, so that one bad run costs no other, and an unchanged one stays the same."""
+        """Each run is made alone, so a bad run harms no other and an unchanged one is reused."""
         by_issue: dict[np.datetime64 | None, list[tuple[InputFile, Frame]]] = {}
-        for file in self._files:
+        for file in files_of(self.watchers):
             for frame in file.frames:
                 by_issue.setdefault(frame.issued, []).append((file, frame))
         made: dict[Hashable, list[GuidanceRun]] = {}
@@ -62,12 +60,8 @@ class GuidanceFiles:
         self.runs = tuple(run for runs in made.values() for run in runs)
 
 
-def _read(file: InputFile, watcher: SourceWatcher) -> None:
-    if file.path != watcher.root and not looks_like_data(file.path):  # such as an index file
-        return
-    try:
+def _read(watcher: SourceWatcher, file: InputFile) -> None:
+    if file.path == watcher.root or looks_like_data(file.path):  # which an index file does not
         file.frames = scan_guidance([file.path], **watcher.source.reading)
         if not file.frames:
             raise GustfrontError(f"{file.path}: is not guidance, since it states no forecast time")
-    except Exception as error:  # no file may stop the service
-        mark_unusable(file, error)

@@ -1,6 +1,6 @@
 """Station tables that grow in place. All the tables of one kind are gridded together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import xarray as xr
@@ -28,7 +28,6 @@ class StationTables:
         self._radar: Sequence[Frame] = ()
         self.files: dict[int, InputFile] = {}
         """The frames of each set of tables, by the first source that has readings of it."""
-
         self.silent: list[str] = []
         """A line for each station that has stopped reporting."""
 
@@ -47,7 +46,7 @@ class StationTables:
 
     def sharing(self, watcher: SourceWatcher) -> list[Table]:
         """The tables that are read with the same options as a source."""
-        return [a.table for a in tables_with(watcher, self._watchers) if a.table]
+        return [a.table for a in _tables_with(watcher, self._watchers) if a.table]
 
     def _drop_inactive(self) -> None:
         """Tables that stopped growing long before the others would only slow each reading."""
@@ -59,37 +58,54 @@ class StationTables:
                     watcher.drop_table(file)
 
     def grid(self, radar: Sequence[Frame]) -> None:
-        """Onto the radar's grid, which is remembered through the radar's outages."""
+        """Put the readings on the radar's grid, which is remembered while the radar is down."""
         self._radar = radar or self._radar
         self._drop_inactive()
         states = [(a.path, a.signature) for each in self._watchers for a in each.tables]
         made_from = tuple(states), tuple(frame.grid for frame in self._radar)
         if made_from == self._made_from:
             return
-        self._made_from, files, done, silent = made_from, {}, [], []
-        for index, watcher in enumerate(self._watchers):
-            own = [a for a in watcher.tables if a.table and a.table.has_readings]
-            if not own or watcher.options in done:
+        self._made_from, files, silent = made_from, {}, []
+        for index, whole, stations in read_sets(self._watchers):
+            files[index], watcher = whole, self._watchers[index]
+            if stations is None:
                 continue
-            done.append(watcher.options)
-            written, changed, sizes, identities = zip(
-                *(a.signature for a in tables_with(watcher, self._watchers)), strict=True
-            )
-            signature = Signature(max(written), max(changed), sum(sizes), sum(identities))
-            files[index] = whole = InputFile(own[0].path, signature)
             try:
-                with skipping_bad_rows() as whole.bad_rows:
-                    stations = read_stations(self.sharing(watcher), watcher.options)
                 frames = station_frames(stations, str(whole.path), watcher.options, self._radar)
                 silent += silent_stations(stations)
                 used = TABLE_OPTIONS | {"interval", "radius", "pixel_size"}
                 whole.frames = [frame.using(*used) for frame in frames[-(watcher.limit or 0) :]]
-            except Exception as error:
+            except Exception as error:  # no file may stop the service
                 mark_unusable(whole, error)
         self.files, self.silent = files, silent
 
 
-def tables_with(like: SourceWatcher, watchers: Sequence[SourceWatcher]) -> list[InputFile]:
+def read_sets(
+    watchers: Sequence[SourceWatcher],
+) -> Iterator[tuple[int, InputFile, xr.Dataset | None]]:
+    """Tables with the same options are read together, as if they were one file.
+
+    For each such set, it gives the index of its first source, that file, and any readings.
+    """
+    done = []
+    for index, watcher in enumerate(watchers):
+        own = [file for file in watcher.tables if file.table and file.table.has_readings]
+        if not own or watcher.options in done:
+            continue
+        done.append(watcher.options)
+        files = _tables_with(watcher, watchers)
+        written, changed, sizes, identities = zip(*(f.signature for f in files), strict=True)
+        signature = Signature(max(written), max(changed), sum(sizes), sum(identities))
+        whole, readings = InputFile(own[0].path, signature), None
+        try:
+            with skipping_bad_rows() as whole.bad_rows:
+                readings = read_stations([f.table for f in files if f.table], watcher.options)
+        except Exception as error:  # no file may stop the service
+            mark_unusable(whole, error)
+        yield index, whole, readings
+
+
+def _tables_with(like: SourceWatcher, watchers: Sequence[SourceWatcher]) -> list[InputFile]:
     """The tables with the same options as a source. Lists of positions serve all sources."""
     return [
         file
@@ -100,7 +116,7 @@ def tables_with(like: SourceWatcher, watchers: Sequence[SourceWatcher]) -> list[
 
 
 def silent_stations(stations: xr.Dataset) -> list[str]:
-    """Those that have missed three of their usual reports while the others went on."""
+    """A line for each station that has missed three reports while the others went on."""
     times, lines = times_of(stations), []
     present = stations[quantity_of(stations).name].notnull().values
     for name, reported in zip(stations[STATION].values, present.T, strict=True):

@@ -31,7 +31,7 @@ SETTLE_SECONDS = 2.0
 """A file that will not open may still be on its way. It is reported after this long."""
 _RETRY_SECONDS = 60.0
 KEPT_READINGS = np.timedelta64(8, "D")
-"""Of a live station table. Models learn each station's daily cycle from a week."""
+"""How much of a live station table is kept. Models learn the daily cycle from a week."""
 _MAX_SERIES = 64
 
 
@@ -51,7 +51,7 @@ class InputFile:
     """What is wrong in a table whose other rows are used."""
 
     def retry_is_due(self) -> bool:
-        """Soon at first: a file that another program locked opens later with no visible change."""
+        """A file that another program has locked may open later, with no visible change."""
         pause = min(max(self.tried - self.seen, SETTLE_SECONDS, 1.0), _RETRY_SECONDS)
         return self.problem is not None and time.monotonic() - self.tried > pause
 
@@ -69,7 +69,7 @@ class SourceWatcher:
         self.root = given if given.exists() else Path(*literal)
 
     def poll(self) -> list[InputFile] | None:
-        """The files that are yet to be `read`; None if nothing has changed."""
+        """The files that still have to be read, or None if nothing has changed."""
         before, files = self.files, {}
         for path, signature in self._listing().items():
             known = before.get(path)
@@ -101,20 +101,13 @@ class SourceWatcher:
 
     def read(self, file: InputFile, tables: Sequence[Table]) -> None:
         """`tables` are those that share this source's options."""
-        try:
-            if is_table(file.path):
-                self.read_table(file, GRIDDED, KEPT_READINGS)
-            else:
-                options = for_grids(self.options, tables)
-                file.frames = scan_arrival(file.path, options)
-        except NotObservations as error:
-            if file.path == self.root:
-                mark_unusable(file, error)
-        except Exception as error:  # no file may stop the service
-            mark_unusable(file, error)
+        if is_table(file.path):
+            self.read_table(file, GRIDDED, KEPT_READINGS)
+        else:
+            file.frames = scan_arrival(file.path, for_grids(self.options, tables))
 
     def read_table(self, file: InputFile, wanted: Collection[str], keep: np.timedelta64) -> None:
-        """Only what was appended since the last time. A replay keeps all the rows."""
+        """It parses only the rows that are new. A replay keeps all rows, whatever `keep` is."""
         # If reading fails, the next try starts from the top.
         table = self._growing.pop(file.path, None) or GrowingTable(
             file.path, self.options, wanted, keep if self.limit else None
@@ -147,8 +140,29 @@ class SourceWatcher:
                 changed()
 
 
+def read_changes(
+    watchers: Sequence[SourceWatcher], read: Callable[[SourceWatcher, InputFile], None]
+) -> bool:
+    """List the sources, and `read` their new files. It gives whether anything has changed."""
+    changes = [(watcher, watcher.poll()) for watcher in watchers]
+    new = [(watcher, file) for watcher, files in changes for file in files or ()]
+    # Tables go first, since the options that are meant for them must not reach the radar.
+    for watcher, file in sorted(new, key=lambda pair: not is_table(pair[1].path)):
+        try:
+            read(watcher, file)
+        except Exception as error:  # no file may stop the service
+            # A folder may hold other things, but a file that was named itself must be usable.
+            if file.path == watcher.root or not isinstance(error, NotObservations):
+                mark_unusable(file, error)
+    return any(files is not None for _, files in changes)
+
+
+def files_of(watchers: Iterable[SourceWatcher]) -> list[InputFile]:
+    return [file for watcher in watchers for file in watcher.files.values()]
+
+
 def _newest(found: dict[Path, Signature], limit: int) -> dict[Path, Signature]:
-    """The last of each series by name and by date, and every table, since each may be a station's.
+    """Every table, and the last files of each series, both by name and by date.
 
     Files whose names differ only in their digits are a series. A land cover map is its own.
     """
@@ -164,7 +178,7 @@ def _newest(found: dict[Path, Signature], limit: int) -> dict[Path, Signature]:
 
 
 def problems_of(files: Iterable[InputFile], at_once: bool) -> list[GustfrontError]:
-    """They name no folders, since the API's clients see them."""
+    """The errors name no folders, since the API's clients see them."""
     settled = time.monotonic() - (0 if at_once else SETTLE_SECONDS)
     problems = []
     for file in files:

@@ -42,7 +42,7 @@ class FolderOwner:
         if self._saved is None:
             for name in (name for name in OWN_NAMES if (folder / name).exists()):
                 raise GustfrontError(
-                    f"{folder / name} exists and is not the service's own", "name another folder"
+                    f"{folder / name} exists and was not made by the service", "name another folder"
                 )
         elif self._saved.replay != replay:
             held = "a replay" if self._saved.replay else "live forecasts"

@@ -32,13 +32,15 @@ from gustfront.io.netcdf_files import NETCDF_LOCK
 from gustfront.io.writers import write_observations
 
 MARK = "gustfront_service"
-"""The attribute of the files that the service made, and so may delete."""
+"""This attribute marks the files that the service made. It deletes no others."""
 IN_MEMORY = 2**30
 """The latest forecast stays in memory if it is under this many bytes."""
 OWN_NAMES = ("latest.nc", "warnings.geojson", "warnings.jsonl", FEED)
 _NAME = re.compile(r"\d{8}T\d{6}Z\.nc")
 _NOTES = "feed_fault", "guidance_warning", "gauge_warning"
 _COORDINATES = "station", "lon", "lat", "period", "total", "quantile"
+_READ_BACK = re.compile(r"accumulation(_quantile|_probability)?|station_.*")
+"""The further variables that the API reads, and that therefore stay in memory too."""
 _ALL = slice(None)
 
 
@@ -57,8 +59,9 @@ class StoredFile:
     version: str = ""
     arrays: dict[str, Field] = field(default_factory=dict)
     """Its variables, while they are in memory."""
-
     variables: frozenset[str] = frozenset()
+    coordinates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Those of its stations and its totals."""
 
     @property
     def input_step(self) -> np.timedelta64:
@@ -70,18 +73,13 @@ class StoredFile:
         """What was wrong with a forecast's inputs."""
         return [without_folders(self.attributes[key]) for key in _NOTES if key in self.attributes]
 
-    @cached_property
-    def coordinates(self) -> dict[str, np.ndarray]:
-        with _opened(self._unlinked()) as data:
-            return {name: data[name].values for name in _COORDINATES if name in data.variables}
-
     @property
     def total_ends(self) -> Times:
         return self.coordinates["period"] if "accumulation" in self.variables else self.times[:0]
 
     @cached_property
     def covered(self) -> Grid:
-        """The part of the grid that its first time knows, which is where a map should look."""
+        """The part of the grid that has values at the first time. The map opens there."""
         known = ~np.isnan(self.plane(0))
         rows, columns = (np.flatnonzero(known.any(axis)) for axis in (1, 0))
         if min(len(rows), len(columns)) < 2:
@@ -91,9 +89,13 @@ class StoredFile:
     def read(self, name: str, *index: int | slice) -> Field:
         if name in self.arrays:
             return self.arrays[name][index]
-        # Not through xarray, which takes longer to open a file than a query may take in all.
+        # Opening the file with xarray would take longer than the whole query should.
         with h5py.File(self._unlinked(), locking=False) as file:
             return file[name][index]
+
+    def is_in_memory(self) -> bool:
+        read = filter(_READ_BACK.fullmatch, self.variables)
+        return bool(self.arrays) and all(name in self.arrays for name in read)
 
     def open(self) -> BinaryIO:
         return self._unlinked().open("rb")
@@ -107,12 +109,18 @@ class StoredFile:
         return self.read(self.quantity.name, index, _ALL, _ALL)
 
     def on_disk(self) -> "StoredFile":
-        status = self.path.stat()
+        """With what only the written file can tell."""
+        status, coordinates = self.path.stat(), {}
         with h5py.File(self.path, locking=False) as file:
             names = frozenset(file)
-        return replace(
-            self, size=status.st_size, version=f"{status.st_mtime_ns:x}", variables=names
-        )
+            wanted = [name for name in names if self.arrays and _READ_BACK.fullmatch(name)]
+            size = sum(each.nbytes for each in (*self.arrays.values(), *map(file.get, wanted)))
+            arrays = self.arrays | {name: file[name][...] for name in wanted if size <= IN_MEMORY}
+        if names & {"station", "accumulation"}:
+            with _opened(self.path) as data:
+                coordinates = {n: data[n].values for n in _COORDINATES if n in data.variables}
+        found = replace(self, size=status.st_size, version=f"{status.st_mtime_ns:x}")
+        return replace(found, arrays=arrays, variables=names, coordinates=coordinates)
 
 
 class FileSeries:
@@ -131,7 +139,7 @@ class FileSeries:
     def path_for(self, time: np.datetime64) -> Path:
         path = self.folder / f"{stamp(time)}.nc"
         if time not in self.items and os.path.lexists(path) and _header(path) is None:
-            raise GustfrontError(f"{path} is not the service's own, so it is not overwritten")
+            raise GustfrontError(f"{path} was not made by the service, so it is not overwritten")
         return path
 
     def add(self, stored: StoredFile, in_memory_from: np.datetime64) -> StoredFile:

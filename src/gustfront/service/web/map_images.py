@@ -59,8 +59,9 @@ CHANCE_SCALE = _scale((0.1, 0.3, 0.5, 0.7, 0.9), "PuBu")
 TOTAL_SCALE = _scale((0.1, 0.5, 1, 2, 5, 10, 20, 50, 100), "YlGnBu")
 
 
+@lru_cache(maxsize=4)
 def extent(grid: Grid) -> Box:
-    """In lon/lat as far as Mercator goes, or in x and y with no georeference."""
+    """In degrees, cut to Mercator's range. A grid with no georeference gives x and y."""
     if grid.crs is None:
         return grid.bounds
     west, south, east, north = box_around(grid)
@@ -72,7 +73,7 @@ def _stretched(latitude: Any) -> Any:
 
 
 def height_for(grid: Grid, box: Box, width: int) -> int:
-    """What makes the pixels square."""
+    """The height that makes the pixels square."""
     west, south, east, north = box
     tall = math.degrees(_stretched(north) - _stretched(south)) if grid.crs else north - south
     return max(round(min(width * tall / (east - west), 1e9)), 1)
@@ -97,13 +98,13 @@ def _sampling(grid: Grid, box: Box, shape: tuple[int, int]) -> tuple[slice, slic
         mesh[:, 1:][np.diff(mesh[..., 0]) < -180 / grid.dx] = np.nan
     inside = (mesh >= 0).all(axis=2) & (mesh < grid.shape[::-1]).all(axis=2)
     # Blocks as large as the picture's pixels, so that each is drawn somewhere.
-    paces = np.nan_to_num(np.abs(np.gradient(mesh, axis=(0, 1))).sum(axis=0).max(axis=2))[inside]
-    k = max(math.ceil(np.percentile(paces, 80) / _MESH - 0.1), 1) if len(paces) else 1
+    strides = np.nan_to_num(np.abs(np.gradient(mesh, axis=(0, 1))).sum(axis=0).max(axis=2))[inside]
+    k = max(math.ceil(np.percentile(strides, 80) / _MESH - 0.1), 1) if len(strides) else 1
     flat = mesh.reshape(-1, 2)
     low, high = np.nan_to_num([np.fmin.reduce(flat), np.fmax.reduce(flat) + 1])
     left, top = low.clip(0, np.array(grid.shape[::-1]) - 1).astype(int) // k * k
     right, bottom = np.maximum(high.clip(0, grid.shape[::-1]).astype(int), (left + 1, top + 1))
-    # Less half a pixel, since `remap` rounds. What has no place lies far outside.
+    # Half a pixel is subtracted, since `remap` rounds. Points with no position go far outside.
     mesh = (mesh - np.array([left, top], np.float32)) / np.float32(k) - np.float32(0.5)
     mesh = np.nan_to_num(mesh.clip(-_FAR, _FAR), nan=-(_FAR**2))
     fine = cv2.resize(mesh, None, fx=_MESH, fy=_MESH, interpolation=cv2.INTER_LINEAR)
@@ -128,14 +129,14 @@ def _between_lines(shape: tuple[int, int]) -> np.ndarray:
 
 
 def picture(stored: StoredFile, plane: Plane, box: Box, shape: tuple[int, int]) -> bytes:
-    """A PNG that is clear where there is nothing."""
+    """A PNG that is transparent where the field is under its first level."""
     rows, columns, k, places = _sampling(stored.grid, box, shape)
     scale, values = plane.scale, stored.read(plane.variable, *plane.index, rows, columns)
     classes, between = classes_of(values, scale.levels, k), np.uint8(len(scale.levels) + 2)
     if scale.gap:
         classes += (classes == 0) * (between + 1)
     drawn: np.ndarray = cv2.remap(classes, places, None, cv2.INTER_NEAREST)
-    drawn += ((drawn == 0) & _between_lines(shape).view(bool)) * between
+    drawn += ((drawn == 0) & _between_lines(shape).view(bool)).view(np.uint8) * between
     image = Image.fromarray(drawn)
     shades = (bytes.fromhex(colour[1:]) for colour in scale.colours)
     palette = [bytes(_HATCH), bytes(4), *shades, bytes(_BETWEEN), bytes(_GAP)]

@@ -13,6 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic_core import to_json
 
 import gustfront
 from gustfront.alerts import cap
@@ -121,8 +122,8 @@ def _index(times: np.ndarray, time: np.datetime64, lack: str) -> int:
 
 @router.get("/health", responses={503: {"model": schemas.Health}})
 async def health(service: Live, response: Response) -> schemas.Health:
-    """503 when the newest forecast is stale, the feed is faulty, or forecasts or warnings
-    cannot be published.
+    """The status is 503 if the newest forecast is stale, the feed is faulty, the forecast
+    process has stopped, or forecasts or warnings cannot be published.
     """
     state = schemas.health(service)
     response.status_code = 200 if state.status == "ok" else 503
@@ -131,7 +132,7 @@ async def health(service: Live, response: Response) -> schemas.Health:
 
 @router.get("/metrics", response_class=Response)
 def metrics(service: Live) -> Response:
-    """For Prometheus."""
+    """The service's metrics, for Prometheus."""
     schemas.metrics(service)
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
@@ -144,7 +145,7 @@ def status(service: Live) -> schemas.Status:
 
 @router.get("/api/forecasts")
 def forecasts(service: Live) -> list[schemas.Forecast]:
-    """All that are kept, newest first."""
+    """All the forecasts that are kept, newest first."""
     return [schemas.forecast(service, item) for item in service.report.forecasts.values()][::-1]
 
 
@@ -168,7 +169,7 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
 
 @router.get("/api/forecasts/{forecast}")
 async def forecast(service: Live, forecast: str) -> schemas.Forecast:
-    """About `latest`, or the forecast from a reference time."""
+    """A description of the `latest` forecast, or of the one from a reference time."""
     return schemas.forecast(service, _find(service, forecast))
 
 
@@ -193,17 +194,17 @@ async def point(
         place = f"lat {lat:g}, lon {lon:g}" if in_degrees else f"x {x:g}, y {y:g}"
         raise HTTPException(404, f"{place} is off the grid ({where(stored.grid)})")
     past = schemas.before(service, stored)
-    if all(item.arrays for item in (stored, *past)) and "accumulation" not in stored.variables:
+    if all(item.is_in_memory() for item in (stored, *past)):
         return series.point(service, stored, past, *pixel)
     return await run_in_threadpool(series.point, service, stored, past, *pixel)
 
 
-@router.get("/api/stations")
+@router.get("/api/stations", response_model=series.Stations)
 def stations(
     service: Live,
     name: Annotated[str | None, Query(max_length=200, description="Only this station.")] = None,
     forecast: Which = "latest",
-) -> series.Stations:
+) -> Response:
     """Each station's last reading, and the forecast for the station itself."""
     stored = _find(service, forecast)
     if "station" not in stored.variables:
@@ -212,7 +213,9 @@ def stations(
     chosen = [i for i, each in enumerate(names) if name is None or each == name.strip().casefold()]
     if not chosen:
         raise HTTPException(404, f"there is no station {name!r}")
-    return series.stations(service, stored, chosen)
+    return Response(
+        to_json(series.stations(service, stored, chosen)), media_type="application/json"
+    )
 
 
 @router.get("/api/warnings", response_model=Warnings)
@@ -267,14 +270,14 @@ def nearest_town(
     lat: Annotated[float, Query(ge=-90, le=90)],
     lon: Annotated[float, Query(ge=-180, le=360)],
 ) -> NearTown | None:
-    """The town to name a place by. Null if none is near."""
+    """The town to name a place by. It is null if no town is near."""
     grid = _find(service, "latest").grid
     return towns_around(map_images.extent(grid)).around(lat, lon) if grid.crs else None
 
 
 @router.get("/api/skill")
 async def skill(service: Live) -> list[LeadSkill]:
-    """The last 24 hours' forecasts against what happened, beside persistence."""
+    """The scores of the last 24 hours' forecasts, and those of persistence."""
     return service.report.skill
 
 
@@ -286,19 +289,23 @@ def map_image(
     time: Annotated[str, Query(max_length=40, description="A valid or an observed time.")] = "",
     forecast: Which = "latest",
     threshold: Annotated[
-        float | None, Query(allow_inf_nan=False, description="Draw the probability of this.")
+        float | None,
+        Query(allow_inf_nan=False, description="Draw the probability of reaching this."),
     ] = None,
     layer: Annotated[
         Literal["field", "total", "estimate"],
-        Query(description="The rain of the period that holds `time`, or the present without gaps."),
+        Query(
+            description="`total` is the rain of the period that holds `time`. "
+            "`estimate` is the present, with its gaps filled."
+        ),
     ] = "field",
     bbox: Annotated[str, Query(max_length=120, description="West,south,east,north.")] = "",
     width: Annotated[int, Query(ge=1, le=map_images.MAX_SIDE)] = 1024,
-    version: Annotated[str, Query(description="The picture may be cached if this fits.")] = "",
+    version: Annotated[str, Query(description="The file's version, to allow caching.")] = "",
 ) -> Response:
-    """A transparent picture in Web Mercator; by default of the whole grid at the first lead.
+    """A transparent picture in Web Mercator. By default it shows the whole grid at the first lead.
 
-    A time up to the reference time gives what was observed. `X-Bounds` says where it lies.
+    A time up to the reference time gives what was observed. `X-Bounds` gives the picture's edges.
     """
     stored = _find(service, forecast)
     if forecast == "latest" and (why_not := service.not_current()):
@@ -342,7 +349,7 @@ def _plane(
     rows = np.flatnonzero(np.isclose(stored.thresholds, threshold, rtol=1e-4))
     if not len(rows):
         held = ", ".join(f"{level:g}" for level in stored.thresholds) or "none"
-        raise HTTPException(404, f"no probability of {threshold:g} then; thresholds: {held}")
+        raise HTTPException(404, f"there is no probability of {threshold:g}; thresholds: {held}")
     return map_images.Plane("probability", (int(rows[0]), index), map_images.CHANCE_SCALE)
 
 
@@ -353,11 +360,12 @@ def _box(text: str, grid: Grid) -> Box:
         raise HTTPException(422, "bbox: write it as west,south,east,north") from None
     wide, tall = (720, map_images.MAX_LATITUDE + 0.01) if grid.crs else (1e9, 1e9)
     if not (-wide <= west < east <= wide and -tall <= south < north <= tall):
-        raise HTTPException(422, "bbox: west must be under east, south under north, all on the map")
+        order = "west must be less than east, and south less than north"
+        raise HTTPException(422, f"bbox: {order}, and all four must be on the map")
     return west, south, east, north
 
 
 @router.get("/api/basemap.geojson", response_class=Response)
 def land_and_towns(service: Live, request: Request) -> Response:
-    """Land, lakes, coasts and borders around the grid from GSHHG, and towns from GeoNames."""
+    """The land, lakes, coasts and borders (GSHHG) and towns (GeoNames) around the grid."""
     return basemap(_find(service, "latest").grid).answer(request)

@@ -1,7 +1,6 @@
 """The API's responses: their shapes, as OpenAPI shows them, and how they are made."""
 
 from datetime import datetime
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -20,7 +19,6 @@ from gustfront.service.web.warnings import warning_answers
 
 _MAX_PROBLEMS = 40
 _MAX_STATIONS = 10
-_extent = lru_cache(maxsize=4)(extent)
 
 
 class ErrorDetail(BaseModel):
@@ -41,7 +39,7 @@ class About(BaseModel):
 class Forecast(About):
     version: str = Field(description="It changes if the forecast is made again.")
     valid_times: list[datetime]
-    thresholds: list[float] = Field(description="Those that it has probabilities for.")
+    thresholds: list[float] = Field(description="The thresholds that it has probabilities for.")
     bounds: Box = Field(description="West, south, east, north.")
     georeferenced: bool = Field(description="If not, places are in the grid's x and y.")
     simulated: bool
@@ -68,7 +66,7 @@ class Status(Health):
     replay: Literal["playing", "ended"] | None
     forecast: Forecast | None
     observed: dict[datetime, str] = Field(description="Recent frames' times and versions.")
-    covered: Box | None = Field(description="The bounds of what the forecast knows.")
+    covered: Box | None = Field(description="The bounds of the area that has a forecast.")
     warnings_version: str
     label: str | None
     field_scale: Scale | None
@@ -98,7 +96,7 @@ def forecast(service: ServiceState, stored: StoredFile) -> Forecast:
             "version": stored.version,
             "valid_times": list(map(to_datetime, stored.times)),
             "thresholds": stored.thresholds,
-            "bounds": _extent(stored.grid),
+            "bounds": extent(stored.grid),
             "georeferenced": stored.grid.crs is not None,
             "simulated": SIMULATED in stored.attributes,
             "input_step_seconds": _seconds(stored.input_step),
@@ -165,7 +163,7 @@ def status(service: ServiceState) -> Status:
         observed={to_datetime(f.time): f.version for f in before(service, latest)}
         if latest
         else {},
-        covered=_extent(latest.covered) if latest else None,
+        covered=extent(latest.covered) if latest else None,
         warnings_version=service.report.warnings.version + "-stale" * bool(service.no_warnings()),
         label=quantity.label if quantity else None,
         field_scale=field_scale(quantity.name) if quantity else None,
@@ -176,21 +174,21 @@ def status(service: ServiceState) -> Status:
 
 
 def metrics(service: ServiceState) -> None:
-    """Bring the gauges up to now."""
-    gauges, state, latest, report = service.metrics, health(service), service.latest, service.report
-    gauges.healthy.set(state.status == "ok")
-    gauges.age.set(np.nan if state.age_seconds is None else state.age_seconds)
-    gauges.fallback.set(latest is not None and "fallback" in latest.attributes)
-    gauges.feed_fault.set(latest is not None and FAULT in latest.attributes)
-    gauges.silent.set(len(service.report.silent_stations) + len(service.report.silent_gauges))
-    gauges.unused.set(len(service.report.unused_files))
-    gauges.size.set(sum(f.size for f in (*report.forecasts.values(), *report.observed.values())))
-    gauges.webhook.set(bool(service.webhook and service.webhook.failure))
+    """Set the metrics that describe the present."""
+    metric, state, latest, report = service.metrics, health(service), service.latest, service.report
+    metric.healthy.set(state.status == "ok")
+    metric.age.set(np.nan if state.age_seconds is None else state.age_seconds)
+    metric.fallback.set(latest is not None and "fallback" in latest.attributes)
+    metric.feed_fault.set(latest is not None and FAULT in latest.attributes)
+    metric.silent.set(len(service.report.silent_stations) + len(service.report.silent_gauges))
+    metric.unused.set(len(service.report.unused_files))
+    metric.size.set(sum(f.size for f in (*report.forecasts.values(), *report.observed.values())))
+    metric.webhook.set(bool(service.webhook and service.webhook.failure))
     statuses = [state.status for state in warning_answers(service).statuses]
     for name in ("warning", "clear", "unknown"):
-        gauges.rules.labels(name).set(statuses.count(name))
-    gauges.csi.clear()
+        metric.rules.labels(name).set(statuses.count(name))
+    metric.csi.clear()
     for row in service.report.skill:
         for of, csi in (("model", row.csi), ("persistence", row.persistence_csi)):
             if csi is not None:
-                gauges.csi.labels(row.model, f"{row.lead_minutes:g}", of).set(csi)
+                metric.csi.labels(row.model, f"{row.lead_minutes:g}", of).set(csi)

@@ -20,7 +20,7 @@ _ALL = slice(None)
 
 class Series(BaseModel):
     times: list[datetime]
-    values: Values = Field(description="Null is unknown, and never means none.")
+    values: Values = Field(description="Null means unknown. It never means zero.")
 
 
 class Present(BaseModel):
@@ -34,7 +34,7 @@ class Totals(BaseModel):
     ends: list[datetime]
     expected: Values
     quantiles: dict[str, Values]
-    probability: dict[str, Values] = Field(description="By total in mm.")
+    probability: dict[str, Values] = Field(description="The chance of reaching each total in mm.")
 
 
 class Point(About, Series):
@@ -42,7 +42,7 @@ class Point(About, Series):
     lon: float | None
     x: float
     y: float
-    probability: dict[str, Values] = Field(description="By threshold, at `times`.")
+    probability: dict[str, Values] = Field(description="The chance of reaching each threshold.")
     present: Present
     observed: Series
     totals: Totals | None
@@ -61,7 +61,7 @@ class Station(BaseModel):
     values: Values | None = Field(description="Null if the model forecasts only the grid.")
     direction: Values | None = Field(description="Where the wind is from, in degrees.")
     quantiles: dict[str, Values]
-    probability: dict[str, Values] = Field(description="By threshold.")
+    probability: dict[str, Values] = Field(description="The chance of reaching each threshold.")
 
 
 class Stations(About):
@@ -93,10 +93,10 @@ def point(
 
 
 def _present(stored: StoredFile, observed: float | None, row: int, column: int) -> Present:
-    """`observed` is the pixel of the frame at the reference time, less any fault of the feed."""
+    """`observed` is the pixel at the reference time. It is None where the feed was faulty."""
     value = observed
     if "present" in stored.variables:
-        (value,) = _numbers(np.reshape(stored.read("present", row, column), 1))
+        value = _numbers(np.asarray(stored.read("present", row, column)))
     if "present_observed" in stored.variables:
         is_measured = bool(stored.read("present_observed", row, column) > 0.5)
     else:  # a map that is drawn from stations is an estimate everywhere
@@ -119,36 +119,48 @@ def _totals(stored: StoredFile, row: int, column: int) -> Totals:
     )
 
 
-def stations(service: ServiceState, stored: StoredFile, chosen: list[int]) -> Stations:
+def stations(service: ServiceState, stored: StoredFile, chosen: list[int]) -> dict[str, Any]:
+    """In the shape of `Stations`. Building its models would take most of the time."""
     places, step = stored.coordinates, stored.input_step / MINUTE
-    names = "value", "direction", "quantile", "probability", "reading", "reading_direction", "age"
-    held = {n: stored.read(f"station_{n}") for n in names if f"station_{n}" in stored.variables}
 
-    def one(index: int) -> Station:
-        own = {name: values[..., index] for name, values in held.items()}
-        value, direction, age = _numbers(np.array([own.get(name, np.nan) for name in names[4:]]))
+    def by_station(name: str) -> list[Any]:
+        if f"station_{name}" not in stored.variables:
+            return [None] * len(chosen)
+        return _numbers(np.moveaxis(stored.read(f"station_{name}")[..., chosen], -1, 0))
+
+    def keyed(levels: Any, name: str) -> list[dict[str, Values]]:
+        keys = [f"{level:g}" for level in levels]
+        return [dict(zip(keys, rows or (), strict=False)) for rows in by_station(name)]
+
+    def present(value: float | None, direction: float | None, age: float | None) -> dict[str, Any]:
         is_new = age is not None and (age == 0 or age < step)
-        basis: Basis = "unknown" if value is None else "observed" if is_new else "estimated"
-        return Station(
-            name=str(places["station"][index]),
-            lat=places["lat"][index],
-            lon=places["lon"][index],
-            present=Reading(value=value, basis=basis, direction=direction, age_minutes=age),
-            values=_numbers(own["value"]) if "value" in own else None,
-            direction=_numbers(own["direction"]) if "direction" in own else None,
-            quantiles=_by_level(places.get("quantile", ()), own.get("quantile", ())),
-            probability=_by_level(stored.thresholds, own.get("probability", ())),
-        )
+        basis = "unknown" if value is None else "observed" if is_new else "estimated"
+        return {"value": value, "basis": basis, "direction": direction, "age_minutes": age}
 
-    times = list(map(to_datetime, stored.times))
-    return Stations.model_validate(
-        about(service, stored) | {"times": times, "stations": list(map(one, chosen))}
-    )
+    columns = {
+        "name": map(str, places["station"][chosen]),
+        "lat": places["lat"][chosen].tolist(),
+        "lon": places["lon"][chosen].tolist(),
+        "present": map(present, *map(by_station, ("reading", "reading_direction", "age"))),
+        "values": by_station("value"),
+        "direction": by_station("direction"),
+        "quantiles": keyed(places.get("quantile", ()), "quantile"),
+        "probability": keyed(stored.thresholds, "probability"),
+    }
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return about(service, stored) | {
+        "times": list(map(to_datetime, stored.times)),
+        "stations": rows,
+    }
 
 
 def _by_level(levels: Any, rows: Any) -> dict[str, Values]:
-    return {f"{level:g}": _numbers(row) for level, row in zip(levels, rows, strict=False)}
+    listed = _numbers(np.asarray(rows))
+    return {f"{level:g}": row for level, row in zip(levels, listed, strict=False)}
 
 
-def _numbers(values: np.ndarray) -> Values:
-    return [v if v == v else None for v in values.astype(np.float64).round(4).tolist()]
+def _numbers(values: np.ndarray) -> Any:
+    """As nested lists, with None for what is unknown."""
+    rounded = values.astype(np.float64).round(4)
+    unknown = np.isnan(rounded)
+    return (np.where(unknown, np.array(None), rounded) if unknown.any() else rounded).tolist()

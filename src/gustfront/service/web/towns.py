@@ -1,4 +1,4 @@
-"""The towns around a grid, to name a place and to find one. They are GeoNames'."""
+"""The towns around a grid, to name a place and to find one. They come from GeoNames."""
 
 import gzip
 import json
@@ -36,7 +36,7 @@ class NearTown(Town):
 
 @dataclass(frozen=True)
 class Towns:
-    """The largest first."""
+    """The largest town comes first."""
 
     rows: list[tuple[int, str, str, float, float]]
     """Population, name, region, latitude and longitude."""
@@ -47,7 +47,8 @@ class Towns:
 
     @cached_property
     def _spellings(self) -> list[str]:
-        return [_plain(row[1]) for row in self.rows]
+        """Each starts with a space, like every later word in it."""
+        return [f" {_plain(row[1])}" for row in self.rows]
 
     @cached_property
     def _numbers(self) -> np.ndarray:
@@ -55,15 +56,17 @@ class Towns:
 
     def named(self, text: str) -> list[Town]:
         """Whole names first, then names with a word that starts so. Accents do not matter."""
-        wanted = _plain(text)
-        found = [i for i, name in enumerate(self._spellings) if f" {wanted}" in f" {name}"]
+        wanted = f" {_plain(text)}"
+        found = [index for index, name in enumerate(self._spellings) if wanted in name]
         found.sort(key=lambda index: self._spellings[index] != wanted)
-        return [self[index] for index in found[:_FOUND]] if wanted else []
+        return [self[index] for index in found[:_FOUND]] if wanted.strip() else []
 
     def around(self, lat: float, lon: float) -> NearTown | None:
         """The largest town that the place lies in, or else the one whose edge is nearest."""
         people, lats, lons = self._numbers
         close = np.flatnonzero(abs(lats - lat) < _FARTHEST_KM / 110)
+        across = abs((lons[close] - lon + 180) % 360 - 180) * np.cos(np.radians(lat))
+        close = close[across < 2 * _FARTHEST_KM / 110]
         if not len(close):
             return None
         here = np.full(len(close), lon), np.full(len(close), lat)
@@ -82,12 +85,14 @@ class Towns:
 
 def _plain(name: str) -> str:
     letters = unicodedata.normalize("NFKD", name.casefold().translate(_UNACCENTED))
-    return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())
+    if not letters.isascii():
+        letters = "".join(c for c in letters if not unicodedata.combining(c))
+    return " ".join(letters.split())
 
 
 @lru_cache(maxsize=2)
 def towns_around(box: Box) -> Towns:
-    """Within a degree of the box, and on its turn of the globe."""
+    """The towns within a degree of the box, with longitudes in the box's own range."""
     west, south, east, north = np.add(box, (-1, -1, 1, 1)).tolist()
 
     def placed(town: dict[str, Any]) -> tuple[int, str, str, float, float] | None:
