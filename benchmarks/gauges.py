@@ -14,7 +14,7 @@ from gustfront.io.stations.geometry import pixels_of
 from gustfront.models.gauges.adjust import periods_of
 from gustfront.models.gauges.analysis import fit
 from gustfront.models.gauges.correction import correct_window
-from gustfront.models.gauges.totals import compare
+from gustfront.models.gauges.totals import compare, frames_in
 
 SETS = {
     "germany-2021": ("gauges.csv", {"timezone": "UTC", "period": "1h"}),
@@ -27,7 +27,7 @@ def left_out(observations, gauges) -> np.ndarray:
     step, totals = step_of(observations), []
     rows, columns, _ = pixels_of(Grid.of(observations), gauges["lon"], gauges["lat"])
     for period in dict.fromkeys(periods_of(observations, gauges, step, "1h")):
-        if (compared := compare(observations, gauges, period, step)) is None:
+        if (compared := compare(frames_in(observations, period), gauges, period, step)) is None:
             continue
         radar, pairs = compared
         raw = pairs.terms["total"]
@@ -44,7 +44,7 @@ def an_hour_later(observations, gauges) -> np.ndarray:
     step, grid, totals = step_of(observations), Grid.of(observations), []
     rows, columns, _ = pixels_of(grid, gauges["lon"], gauges["lat"])
     for period in dict.fromkeys(periods_of(observations, gauges, step, "1h")):
-        if (compared := compare(observations, gauges, period, step)) is None:
+        if (compared := compare(frames_in(observations, period), gauges, period, step)) is None:
             continue
         radar, pairs = compared
         start, raw = np.array([period.end - period.length]), pairs.terms["total"]

@@ -99,4 +99,14 @@ def test_gauges_correct_the_past_as_well(areas, tmp_path):
         gustfront.catchments(observations, areas, "persistence", lead="5min", past="1h", **more)
         for more in ({}, {"gauges": tmp_path / "gauges.csv"})
     )
-    np.testing.assert_allclose((corrected["expected"] / raw["expected"])[:13], 2, rtol=0.15)
+    ratio = corrected["expected"] / raw["expected"]
+    np.testing.assert_allclose(ratio[:12], 2, rtol=0.05)
+    assert 1.5 < ratio[12] <= 2
+
+
+def test_past_rows_from_a_zeroed_feed_are_unknown(areas):
+    rain = showers((64, 80), range(10), (1, 0))
+    rain[3:5] = 0
+    observations = gustfront.as_observations(lonlat_dataset(rain))
+    table = gustfront.catchments(observations, areas, "persistence", lead="5min")
+    assert np.flatnonzero(table["expected"][:10].isna()).tolist() == [3, 4]

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gustfront
+from tests.alerts.helpers import at, warn
 from tests.weather import START, STEP, observe, showers
 
 SHAPE = 96, 160
@@ -102,3 +103,45 @@ def test_a_dry_sky_with_permanent_echoes_and_one_repeated_scan_are_no_faults():
     clutter[:, 40, 50:55] = 3, 8, 1, 20, 2
     for frames in (clutter, 0 * clutter, RAIN[[0, 1, 2, 2]]):
         assert "feed_fault" not in forecast(frames).attrs
+
+
+def other_feed(quantity, kind, first, last=None):
+    frames = 0.3 + showers((24, 32), range(14), (1, 0)) / (1 if quantity == "wind_speed" else 4)
+    frames[first:last] = frames[first - 1] if kind == "frozen" else 0
+    return observe(frames, quantity=quantity, resolution=4000.0)
+
+
+@pytest.mark.parametrize("quantity", ["aod", "wind_speed"])
+@pytest.mark.parametrize("kind", ["frozen", "zeroed"])
+def test_faulty_aod_or_gridded_wind_is_bridged_and_then_unknown(quantity, kind):
+    feed = other_feed(quantity, kind, 7)
+    sound, bridged, late = (
+        gustfront.forecast(feed, at=START + last * STEP, lead="10min") for last in (6, 9, 13)
+    )
+    assert "feed_fault" not in sound.attrs
+    for nowcast in (bridged, late):
+        assert f"the feed of {quantity} is {kind}" in nowcast.attrs["feed_fault"]
+        assert nowcast.attrs["feed_status"] == "failed"
+    assert float(bridged[quantity].mean()) == pytest.approx(float(sound[quantity].mean()), rel=0.1)
+    assert late[quantity].isnull().all() and late["probability"].isnull().all()
+
+
+@pytest.mark.parametrize("quantity", ["aod", "wind_speed"])
+def test_zeroed_aod_or_wind_in_the_history_is_as_if_absent(quantity):
+    feed = other_feed(quantity, "zeroed", 11, 13)
+    found, absent = (
+        gustfront.forecast(each, lead="10min", step="5min")[quantity]
+        for each in (feed, feed.drop_isel(time=[11, 12]))
+    )
+    np.testing.assert_allclose(found, absent, rtol=0.02)
+
+
+def test_rain_that_a_zeroed_feed_hid_leaves_a_total_unknown(tmp_path):
+    for frames, status in (
+        (RAIN[:14], "clear"),
+        (broken("zeroed", EVERYWHERE, 6, 9)[:14], "unknown"),
+    ):
+        observations = observe(frames, resolution=2000.0)
+        site = at(observations, 48, 100) | {"total": 50, "period": "1h"}
+        table = warn(forecast(frames), tmp_path, site, observed=observations)
+        assert table.status[0] == status

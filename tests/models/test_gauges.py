@@ -175,7 +175,7 @@ def persisted(observations, **options):
 
 def test_a_forecast_is_corrected_by_earlier_readings_alone():
     nowcast = persisted(radar(TRUTH / 2), gauges=gauges())
-    assert nowcast["rain_rate"].mean() == pytest.approx(TRUTH[15].mean(), rel=0.05)
+    assert nowcast["rain_rate"].mean() == pytest.approx(0.9 * TRUTH[15].mean(), rel=0.05)
     assert " gauges in the 1h to 2024-06-01T13:20" in nowcast.attrs["gauges"]
     later = TRUTH.copy()
     later[16:] *= 9
@@ -185,13 +185,29 @@ def test_a_forecast_is_corrected_by_earlier_readings_alone():
     xr.testing.assert_equal(part["rain_rate"], nowcast["rain_rate"].sel(x=part["x"], y=part["y"]))
 
 
-def test_one_storm_or_light_rain_moves_a_forecast_little():
-    one = gauges().isel(station=[gauges()["rain_rate"].mean("time").argmax("station").item()])
-    assert (
-        1.2
-        < persisted(radar(TRUTH / 2), gauges=one)["rain_rate"].mean() / TRUTH[15].mean() * 2
-        < 1.7
+@pytest.mark.parametrize(
+    ("by_hour", "factor"), [((2, 2), (1.4, 2)), ((1, 2), (1, 1)), ((0.5, 2), (1, 1))]
+)
+def test_a_small_network_corrects_only_a_bias_that_has_lasted(by_hour, factor):
+    wrong, town = TRUTH / np.repeat(by_hour, 12)[:, None, None], [7, 8, 9, 13, 14, 15, 19, 20, 21]
+    nowcast = gustfront.forecast(radar(wrong), "persistence", gauges=gauges().isel(station=town))
+    found = round(float(nowcast["rain_rate"][0].mean() / wrong[-1].mean()), 3)
+    assert factor[0] <= found <= factor[1]
+    assert ("no lasting bias" in nowcast.attrs["gauges"]) == (found == 1)
+
+
+def test_zeroed_frames_are_not_taken_for_a_radar_that_reads_low():
+    rates = TRUTH.copy()
+    rates[4:11] = 0
+    np.testing.assert_allclose(persisted(radar(rates), gauges=gauges())["rain_rate"][0], TRUTH[15])
+    adjusted = gustfront.adjust(radar(rates), gauges())["rain_rate"]
+    np.testing.assert_allclose(
+        adjusted, np.where(rates.any((1, 2), keepdims=True), TRUTH, np.nan), atol=1e-3
     )
+
+
+def test_a_dry_sky_or_light_rain_does_not_move_a_forecast():
+    assert "no rain fell" in persisted(radar(0 * TRUTH), gauges=gauges(0 * TRUTH)).attrs["gauges"]
     virga = np.where(np.arange(24)[:, None, None] < 15, 0.05, TRUTH / 20)
     nowcast = persisted(radar(virga), gauges=gauges(0 * TRUTH))
     assert nowcast["rain_rate"].mean() > 0.95 * virga[15].mean()
@@ -199,7 +215,7 @@ def test_one_storm_or_light_rain_moves_a_forecast_little():
 
 def test_late_gauges_are_used_and_stale_ones_are_named():
     late = persisted(radar(TRUTH / 2), gauges=gauges().isel(time=slice(8)))
-    assert late["rain_rate"].mean() == pytest.approx(TRUTH[15].mean(), rel=0.06)
+    assert late["rain_rate"].mean() == pytest.approx(0.9 * TRUTH[15].mean(), rel=0.05)
     stale = gauges().assign_coords(time=TIMES - np.timedelta64(1, "D"))
     nowcast = persisted(radar(TRUTH / 2), gauges=stale)
     np.testing.assert_array_equal(nowcast["rain_rate"][0], TRUTH[15] / 2)

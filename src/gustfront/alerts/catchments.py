@@ -34,6 +34,7 @@ from gustfront.io.atomic import PathLike, refuse_to_overwrite
 from gustfront.io.guidance.opening import GuidanceLike
 from gustfront.io.table_output import csv_text
 from gustfront.models.accumulation import MEMBERS_FOR_TOTALS
+from gustfront.models.feed.history import sound_frames
 from gustfront.models.forecasting import start_forecast
 from gustfront.models.gauges.adjust import adjust
 from gustfront.models.gauges.opening import GaugesLike
@@ -114,7 +115,7 @@ def catchments(
     if (count + len(stream.lead_times)) * len(areas) > _MOST_ROWS:
         raise GustfrontError(f"the table is past the limit of {_MOST_ROWS:,} rows", "give --step")
     ends = start + length * np.arange(1 - count, len(stream.lead_times) + 1)
-    rates = inputs.observed.sel(time=slice(start - back - _LEAD_IN, start))
+    rates = sound_frames(inputs.observed, start - back - _LEAD_IN, start)
     if inputs.stations is not None:
         rates = adjust(rates, inputs.stations.sel(time=slice(None, start)))
     fallen = _observed(rates, pixels, start - length * np.arange(count, -1, -1), own)

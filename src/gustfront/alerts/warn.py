@@ -30,6 +30,7 @@ from gustfront.core.times import DurationLike, Times, format_time, parse_duratio
 from gustfront.core.windows import read_frame
 from gustfront.io.atomic import PathLike, exclusive, refuse_to_overwrite
 from gustfront.io.paths import is_zarr
+from gustfront.models.feed.history import sound_frames
 from gustfront.models.feed.screening import FAULT
 
 
@@ -75,7 +76,8 @@ def warn(
         )
     stream, folder = stream_of(origin), None if out is None else Path(out).expanduser()
     check_thresholds(settings.sites, stream)
-    times, past = _past(observed, stream)
+    reach = longest_total(rule for site in settings.sites for rule in site.rules)
+    times, past = _past(observed, stream, reach)
     if stream.reference_time in times:
         stream = replace(stream, leads=_with_present(stream.leads, past(stream.reference_time)))
     if folder is not None:
@@ -86,7 +88,7 @@ def warn(
     now, why_not = _timing(stream, settings, folder, replay)
     if fault := stream.attributes.get(FAULT):
         log.warning("%s", fault)
-    if observed is None and longest_total(rule for site in settings.sites for rule in site.rules):
+    if observed is None and reach:
         notify(
             "a total includes the rain that has already fallen", "give its files with --observed"
         )
@@ -129,10 +131,14 @@ def _timing(
     return now, why_not
 
 
-def _past(observed: xr.Dataset | None, stream: ForecastStream) -> tuple[Times, ObservedFrame]:
+def _past(
+    observed: xr.Dataset | None, stream: ForecastStream, reach: np.timedelta64
+) -> tuple[Times, ObservedFrame]:
+    """The frames of the last `reach` before the forecast."""
     times: Times = np.array([], "datetime64[s]")
     if observed is not None:
         observed = convert(checked(observed), stream.quantity.name, stream.attributes["zr"])
+        observed = sound_frames(observed, stream.reference_time - reach, stream.reference_time)
         observed, times = on_forecast_grid(observed, stream.grid), times_of(observed)
 
     def past(time: np.datetime64) -> Field:

@@ -30,6 +30,7 @@ from gustfront.models.breeze.maps import SmoothMap
 from gustfront.models.breeze.members import STATION_SHARE, normal_draws
 from gustfront.models.breeze.points import PointForecast, forecast_points
 from gustfront.models.breeze.record import Record
+from gustfront.models.feed.history import sound_frames
 from gustfront.models.protocol import Request
 
 _FRAMES = 24
@@ -167,9 +168,10 @@ class GridNowcast:
     def __init__(self, weights: Mapping[str, Field], window: Window, reach: float) -> None:
         self.window, grid, past = window, window.grid, window
         if window.earlier is not None:
-            count = len(times_of(window.earlier))
-            indices = list(range(max(count - _FRAMES, 0), count))
-            past = read_window(window.earlier, indices, window.step)
+            times = times_of(window.earlier)[-_FRAMES:]
+            earlier = sound_frames(window.earlier, times[0], times[-1])
+            past = read_window(earlier, list(range(len(times))), window.step)
+            past.frames[-1] = window.frames[-1]  # it may stand in for a faulty one
         ages, speed = (
             past.ages * (window.step / MINUTE),
             np.reshape(past.frames, (len(past.ages), -1)),

@@ -1,1 +1,1 @@
-"""Faults of a radar feed: finding them, and keeping them out of a forecast."""
+"""Faults of a feed: finding them, and keeping them out of a forecast."""

@@ -1,4 +1,4 @@
-"""A fault of a radar feed, and the changes between two frames that give one away.
+"""A fault of a feed, and the changes between two radar frames that reveal one.
 
 The areas are well above the largest that real rain gave in the training events.
 """
@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, format_time
 from gustfront.models.feed.blocks import Blocks, Mask, Summary, joined_to, patches
 
@@ -15,6 +16,11 @@ Kind = Literal["frozen", "zeroed", "nodata"]
 
 RADAR_RANGE_KM = 150.0
 """How far from the evidence a failed radar is taken to reach, where nothing shows otherwise."""
+FROZEN_AFTER = {True: 10 * MINUTE, False: 15 * MINUTE}
+"""For the whole feed, and for a part. Some feeds repeat a frame when a scan is late, and some
+radars scan every 10 minutes."""
+TRACED_BACK = 30 * MINUTE
+"""How far back the start of a run of faulty frames is searched for."""
 _RADAR_CORE_KM = 70.0
 _FASTEST_KM_PER_MINUTE = 2.5
 _LONGEST_COMPARISON_MINUTES = 30
@@ -26,7 +32,7 @@ _LOST_COVERAGE = 5000.0
 _FROZEN_WHOLE, _FROZEN_PART = 60.0, 600.0
 _WORDS = {
     "frozen": "is frozen (it repeats the same values)",
-    "zeroed": "is zeroed (its rain vanished at once)",
+    "zeroed": "is zeroed (its values fell to zero at once)",
     "nodata": "holds no data",
 }
 
@@ -42,7 +48,7 @@ class FeedFault:
     last_good: np.datetime64 | None
     """None if no earlier frame was found to be sound."""
     core: Mask
-    """The blocks that gave the fault away."""
+    """The blocks that revealed the fault."""
     region: Mask
     """The blocks that cannot be trusted."""
     ended: bool = False
@@ -50,8 +56,9 @@ class FeedFault:
     def covers(self, time: np.datetime64) -> bool:
         return bool(self.since <= time <= self.until)
 
-    def describe(self, blocks: Blocks) -> str:
-        what = "the radar feed" if self.whole else f"part of the radar feed ({self._place(blocks)})"
+    def describe(self, blocks: Blocks, quantity: Quantity) -> str:
+        what = "the radar feed" if quantity.hazard == "rain" else f"the feed of {quantity.name}"
+        what = what if self.whole else f"part of {what} ({self._place(blocks)})"
         since = f"{format_time(self.since)} UTC{' or earlier' * (self.last_good is None)}"
         if not self.ended:
             return f"{what} {_WORDS[self.kind]} since {since}"

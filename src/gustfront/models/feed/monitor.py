@@ -1,4 +1,4 @@
-"""Finding the faults that touch a window of radar frames."""
+"""Finding the faults that touch a window of frames."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,9 @@ from gustfront.core.times import MINUTE, Times
 from gustfront.io.regrid import resample
 from gustfront.models.feed.blocks import Blocks, Mask, Summary, patches
 from gustfront.models.feed.faults import (
+    FROZEN_AFTER,
     RADAR_RANGE_KM,
+    TRACED_BACK,
     FeedFault,
     Kind,
     frozen,
@@ -24,6 +26,7 @@ from gustfront.models.feed.faults import (
     unchanged,
     vanished,
 )
+from gustfront.models.feed.whole_frames import whole_frame_faults
 
 _PROBES = np.array([30, 60, 90, 120, 180, 240, 360, 480]) * MINUTE
 LOOKBACK = _PROBES[-1]
@@ -33,9 +36,6 @@ _SEARCHED_PIXELS = 4_000_000
 _HOLE_KM = 40.0
 """A failed radar leaves a hole of at least this radius in the echoes."""
 _SEARCHED_KM2 = 50.0
-# Some feeds repeat a frame when a scan is late, and some radars scan every 10 minutes.
-_FROZEN_AFTER = {True: 10 * MINUTE, False: 15 * MINUTE}
-_TRACED_BACK = 30 * MINUTE
 _FADING = 1.4
 """Rain that had just shrunk by this factor is really ending."""
 _APPEARING = 3.0
@@ -70,8 +70,11 @@ class FeedMonitor:
         self.blocks = blocks
         in_order = self.checked is None or now >= self.checked
         known = [f for f in self.faults if in_order and f.region.shape == blocks.shape]
-        search = _Search(blocks, quantity, times, read, self.summaries)
-        faults = search.faults([*range(indices[0])[-1:], *indices], known)
+        if quantity.hazard == "rain":
+            search = _Search(blocks, quantity, times, read, self.summaries)
+            faults = search.faults([*range(indices[0])[-1:], *indices], known)
+        else:
+            faults = whole_frame_faults(blocks, times, read, indices)
         if in_order:
             self.checked = now
             self.faults = [
@@ -284,10 +287,10 @@ class _Search:
                 ):
                     break
                 source, same, found = source - 1, also, (core,)
-            if found and self.times[last] - self.times[source] >= _FROZEN_AFTER[bool(same.all())]:
+            if found and self.times[last] - self.times[source] >= FROZEN_AFTER[bool(same.all())]:
                 good = source if self._can_trace(source, last) else None
                 yield self._fault("frozen", source + 1, last, found[0], same, good)
                 done = source + 1
 
     def _can_trace(self, first: int, last: int) -> bool:
-        return first > 0 and bool(self.times[last] - self.times[first] < _TRACED_BACK)
+        return first > 0 and bool(self.times[last] - self.times[first] < TRACED_BACK)

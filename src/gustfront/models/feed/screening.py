@@ -9,6 +9,7 @@ import xarray as xr
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.observations import times_of
+from gustfront.core.readings import readings_of
 from gustfront.core.times import MINUTE, Times, format_time
 from gustfront.core.windows import Window, history_indices, read_frame, read_window, spans
 from gustfront.models.feed.blocks import Blocks, Mask
@@ -55,8 +56,8 @@ def screen(
     needs: Needs,
     monitor: FeedMonitor | None,
 ) -> Screened:
-    """`window` was read from the frames `indices`. Only radar is screened."""
-    if window.quantity.hazard != "rain":
+    """`window` was read from the frames `indices`. Stations have checks of their own."""
+    if readings_of(observations) is not None:
         return Screened(window)
     times, blocks = times_of(observations)[: indices[-1] + 1], Blocks.of(window.grid)
     held = dict(zip(indices, window.frames, strict=True))
@@ -88,14 +89,12 @@ def screen(
                 instead = np.float32(np.nan) if estimate is None else estimate(time)
                 frames[position] = np.where(region, instead, frames[position])
         if estimate is not None and fault.last_good is not None:
-            outcome = f"the rain of {format_time(fault.last_good)} UTC is moved forward instead"
+            outcome = f"the forecast starts from the frame of {format_time(fault.last_good)} UTC"
         elif not fault.ended:
-            unknown, outcome = (
-                unknown | region,
-                f"the rain{' there' * (not fault.whole)} is unknown",
-            )
+            unknown |= region
+            outcome = f"the forecast{' there' * (not fault.whole)} is unknown"
         if not (fault.ended and fault.kind == "nodata"):  # that is only an absent frame
-            notes.append(f"{fault.describe(blocks)}, so {outcome}")
+            notes.append(f"{fault.describe(blocks, window.quantity)}, so {outcome}")
     attributes = {FAULT: "; ".join(notes), FAULT_STATE: _state(faults)} if notes else {}
     return Screened(replace(window, frames=frames), attributes, unknown if unknown.any() else None)
 
@@ -130,10 +129,17 @@ def _bridge(
     read: Callable[[int], Field],
     window: Window,
 ) -> Callable[[np.datetime64], Field] | None:
-    """The last good frame, moved on to any time. None if it is too old, or shows no motion."""
+    """What stands in for a faulty frame. For rain it is the last good frame, moved to that time.
+
+    None if that frame is too old, or if there are too few to give a motion.
+    """
     good = fault.last_good
     if good is None or window.time - good > _BRIDGED:
         return None
+    if window.quantity.has_gaps:  # its models look back by themselves, and say that they did
+        return lambda _: np.full(window.grid.shape, np.nan, np.float32)
+    if window.quantity.hazard != "rain":
+        return lambda _: read(int(np.searchsorted(times, good)))
     overlapping = [f for f in faults if (f.region & fault.region).any()]
     picked = _history(times[times <= good], overlapping, window.step, _MOTION_FRAMES)
     if len(picked) < 2 or any(other.covers(good) for other in overlapping):

@@ -40,7 +40,7 @@ from gustfront.models.gauges.opening import (
     naming_gauge_options,
     open_gauges,
 )
-from gustfront.models.gauges.totals import Period, compare
+from gustfront.models.gauges.totals import Period, compare, frames_in
 
 _LARGEST_FACTOR = 5.0
 """Rain beyond this multiple of the radar's is spread evenly over the period."""
@@ -96,7 +96,9 @@ def adjust(
     periods = periods_of(observations, gauges, step, period)
     _report_coverage(observations, gauges, periods, step)
     analyses = _Analyses(observations, gauges, step)
-    frames = [partial(analyses.frame, index, own) for index, own in enumerate(periods)]
+    frames = [
+        partial(analyses.frame, *each) for each in zip(times_of(observations), periods, strict=True)
+    ]
     grid, attributes = Grid.of(observations), dict(observations.attrs)
     attributes["gauge_adjustment"] = f"totals over {format_duration(periods[0].length)}"
     variables = {"rain_rate": lazy_frames(frames, grid.shape)}
@@ -149,7 +151,7 @@ def _report_coverage(
         )
     if covered < len(ends):
         log.warning(
-            "%d of %d periods stay as the radar gave them, for lack of frames or of readings",
+            "%d of %d periods stay as the radar gave them, because frames or readings are missing",
             len(ends) - covered,
             len(ends),
         )
@@ -160,24 +162,26 @@ class _Analyses:
 
     def __init__(self, observations: xr.Dataset, gauges: xr.Dataset, step: np.timedelta64) -> None:
         self._inputs = observations, gauges, step
-        self._kept: dict[Period, tuple[Field, Field] | None] = {}
+        self._kept: dict[Period, tuple[xr.Dataset, tuple[Field, Field] | None]] = {}
         self._lock = Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), self._inputs
 
-    def frame(self, index: int, period: Period) -> Field:
+    def frame(self, time: np.datetime64, period: Period) -> Field:
         with self._lock:
             if period not in self._kept:
-                self._kept = dict(list(self._kept.items())[-1:]) | {period: self._change(period)}
-            change = self._kept[period]
-        frame = read_frame(self._inputs[0], index)
+                frames = frames_in(self._inputs[0], period)
+                self._kept = dict(list(self._kept.items())[-1:])
+                self._kept[period] = frames, self._change(frames, period)
+            frames, change = self._kept[period]
+        frame = read_frame(frames, int(np.searchsorted(times_of(frames), time)))
         return frame if change is None else frame * change[0] + change[1]
 
-    def _change(self, period: Period) -> tuple[Field, Field] | None:
+    def _change(self, frames: xr.Dataset, period: Period) -> tuple[Field, Field] | None:
         """What multiplies each frame, and the rate that is then added to it."""
-        observations, gauges, step = self._inputs
-        compared = compare(observations, gauges, period, step)
+        _, gauges, step = self._inputs
+        compared = compare(frames, gauges, period, step)
         if compared is None or (fitted := fit(compared[1])) is None:
             return None
         if fitted.faults:
