@@ -145,3 +145,11 @@ def test_rain_that_a_zeroed_feed_hid_leaves_a_total_unknown(tmp_path):
         site = at(observations, 48, 100) | {"total": 50, "period": "1h"}
         table = warn(forecast(frames), tmp_path, site, observed=observations)
         assert table.status[0] == status
+
+
+def test_an_old_fault_is_found_although_rain_beside_it_died_out_later():
+    frames = showers((96, 160), [step / 8 for step in range(44)], (1, 0))
+    frames[..., :80] *= np.interp(np.arange(44), (10, 18), (1, 0)).astype(np.float32)[:, None, None]
+    frames[..., :4, :4] = RAIN[:44, 40:44, 40:44] + 1
+    frames[9:, :, 80:] = 0
+    assert "zeroed" in forecast(frames, "persistence").attrs["feed_fault"]

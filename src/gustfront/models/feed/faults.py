@@ -14,14 +14,14 @@ from gustfront.models.feed.blocks import Blocks, Mask, Summary, joined_to, patch
 
 Kind = Literal["frozen", "zeroed", "nodata"]
 
-RADAR_RANGE_KM = 150.0
+_RADAR_RANGE_KM = 150.0
 """How far from the evidence a failed radar is taken to reach, where nothing shows otherwise."""
 FROZEN_AFTER = {True: 10 * MINUTE, False: 15 * MINUTE}
 """For the whole feed, and for a part. Some feeds repeat a frame when a scan is late, and some
 radars scan every 10 minutes."""
 TRACED_BACK = 30 * MINUTE
 """How far back the start of a run of faulty frames is searched for."""
-_RADAR_CORE_KM = 70.0
+RADAR_CORE_KM = 70.0
 _FASTEST_KM_PER_MINUTE = 2.5
 _LONGEST_COMPARISON_MINUTES = 30
 # In km² for each 5 minutes between the frames: of rain, and of any echo.
@@ -91,7 +91,7 @@ def vanished(
     if after.has_echo.any():
         evidence = np.maximum(
             *(
-                blocks.total_within(area, _RADAR_CORE_KM) / np.float32(least)
+                blocks.total_within(area, RADAR_CORE_KM) / np.float32(least)
                 for area, least in zip((rain, echo), _VANISHED_PART, strict=True)
             )
         )
@@ -123,5 +123,5 @@ def frozen(summary: Summary, same: Mask) -> Mask:
 
 def region_around(blocks: Blocks, core: Mask, silent: Mask) -> Mask:
     """A failed radar also covers places that were dry. They lie among the `silent` blocks."""
-    inner = joined_to(core, silent & blocks.widen(core, RADAR_RANGE_KM))
+    inner = joined_to(core, silent & blocks.widen(core, _RADAR_RANGE_KM))
     return blocks.widen(inner, blocks.km)  # the blocks on its rim are partly its own

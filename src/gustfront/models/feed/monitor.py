@@ -13,10 +13,10 @@ from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, Times
 from gustfront.io.regrid import resample
-from gustfront.models.feed.blocks import Blocks, Mask, Summary, patches
+from gustfront.models.feed.blocks import Blocks, Mask, Summary
 from gustfront.models.feed.faults import (
     FROZEN_AFTER,
-    RADAR_RANGE_KM,
+    RADAR_CORE_KM,
     TRACED_BACK,
     FeedFault,
     Kind,
@@ -35,7 +35,9 @@ _SEARCHED_PIXELS = 4_000_000
 """On a larger grid, frames are too slow to read to search them for one radar's old fault."""
 _HOLE_KM = 40.0
 """A failed radar leaves a hole of at least this radius in the echoes."""
-_SEARCHED_KM2 = 50.0
+_SEARCHED_KM2 = {False: 25.0, True: 150.0}
+"""Less lost rain is not searched for: in a feed with no echo at all, and in one that has some."""
+_SMALLER_LOSS = 0.5
 _FADING = 1.4
 """Rain that had just shrunk by this factor is really ending."""
 _APPEARING = 3.0
@@ -109,6 +111,10 @@ def _last_step(holds: Callable[[int], bool], true: int, false: int) -> tuple[int
         middle = (true + false) // 2
         true, false = (middle, false) if holds(middle) else (true, middle)
     return true, false
+
+
+def _has_recovered(fault: FeedFault, alive: Mask) -> bool:
+    return bool(alive.any() if fault.whole else alive[fault.core].mean() >= _RECOVERED)
 
 
 def _is_continued(earlier: FeedFault, later: FeedFault) -> bool:
@@ -191,7 +197,7 @@ class _Search:
             if (time := self.times[index]) < fault.since:
                 continue
             alive = self[index].has_echo if fault.kind == "zeroed" else self[index].seen
-            if alive.any() if fault.whole else alive[fault.core].mean() >= _RECOVERED:
+            if _has_recovered(fault, alive):
                 until = min(fault.until, self.times[max(index - 1, 0)])
                 return replace(fault, until=until, ended=True)
             if time > fault.until:
@@ -214,28 +220,45 @@ class _Search:
     def _earlier_zeroing(self, chain: list[int]) -> Iterator[FeedFault]:
         """Where it has been dry all along the chain, did the last rain end at once?
 
-        A few old frames are read, and then bisection finds the step at which most rain went.
+        A few old frames are read, and bisection then finds the steps at which most rain went.
         """
         echo = np.logical_or.reduce([self[index].has_echo for index in chain])
         if echo.any() and np.prod(self.blocks.grid.shape) > _SEARCHED_PIXELS:
             return
         later = chain[0]
         for probe in self._probes(chain):
-            holes = self.blocks.widen(~self.blocks.widen(echo, _HOLE_KM), _HOLE_KM / 2)
-            if not (holes & self[chain[0]].seen).any():
+            if not (self._holes(echo) & self[chain[0]].seen).any():
                 return
-            weights = (self[probe].rain + 0.1 * self[probe].echo) * holes
-            least = max(_SEARCHED_KM2, 0.1 * float(weights.sum()))
-            if (where := patches(weights, least) if echo.any() else holes).any() and weights.any():
-                where = self.blocks.widen(where, RADAR_RANGE_KM) & holes
-                for fault in self._onsets(*self._last_step_with_rain(where, probe, later)):
-                    if (
-                        fault.kind == "zeroed"
-                        and (~echo if fault.whole else ~echo[fault.core]).all()
-                    ):
+            for step in self._steps_that_lose_rain(probe, later, echo):
+                for fault in self._onsets(*step):
+                    if fault.kind == "zeroed" and not _has_recovered(fault, echo):
                         yield fault
                         return
             echo, later = echo | self[probe].has_echo, probe
+
+    def _holes(self, echo: Mask) -> Mask:
+        return self.blocks.widen(~self.blocks.widen(echo, _HOLE_KM), _HOLE_KM / 2)
+
+    def _lost_rain(self, index: int, echo: Mask) -> float:
+        """The most km² within one radar's reach that lie in the holes of the later `echo`."""
+        area = (self[index].rain + np.float32(0.1) * self[index].echo) * self._holes(echo)
+        return float(self.blocks.total_within(area, RADAR_CORE_KM).max())
+
+    def _steps_that_lose_rain(self, first: int, last: int, echo: Mask) -> Iterator[tuple[int, int]]:
+        """Newest first. `echo` is where any was seen from the frame `last` on."""
+        if self._lost_rain(first, echo) < _SEARCHED_KM2[bool(echo.any())]:
+            return
+        if last - first == 1:
+            yield first, last
+            return
+        middle = (first + last) // 2
+        since_middle = echo | self[middle].has_echo
+        late, early = self._lost_rain(middle, echo), self._lost_rain(first, since_middle)
+        # Real rain dies out too, so a half that loses less may still hold the fault.
+        if late >= _SMALLER_LOSS * early:
+            yield from self._steps_that_lose_rain(middle, last, echo)
+        if early >= _SMALLER_LOSS * late:
+            yield from self._steps_that_lose_rain(first, middle, since_middle)
 
     def _earlier_outage(self, chain: list[int]) -> Iterator[FeedFault]:
         """Was any of what is now unobserved lost at once, within the last hours?"""
@@ -254,13 +277,6 @@ class _Search:
         """Frames before the chain, newest first."""
         indices = np.unique(np.searchsorted(self.times, self.times[chain[-1]] - _PROBES))
         return indices[indices < chain[0]][::-1].tolist()
-
-    def _last_step_with_rain(self, where: Mask, wet: int, dry: int) -> tuple[int, int]:
-        def amount(index: int) -> float:
-            return float((self[index].rain + 0.1 * self[index].echo)[where].sum())
-
-        least = 0.05 * amount(wet)
-        return _last_step(lambda index: amount(index) > least, wet, dry)
 
     def _empty_runs(self, chain: list[int]) -> Iterator[FeedFault]:
         everywhere = np.ones(self.blocks.shape, bool)
