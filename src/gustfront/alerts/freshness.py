@@ -1,4 +1,7 @@
-"""Whether a forecast still speaks of now. `warn` and the service follow the same rule."""
+"""Whether a forecast is still current. `warn` and the service follow the same rule."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +18,15 @@ def current_time() -> np.datetime64:
     return np.datetime64("now", "s")
 
 
-def usual_stale_after(step: np.timedelta64, lead: np.timedelta64) -> np.timedelta64:
-    """Four of the input's steps, but not long past the forecast's end, and 20 minutes at least."""
-    return max(min(4 * step, lead + step), MIN_STALE_AFTER)
+def usual_stale_after(
+    step: np.timedelta64, lead: np.timedelta64, attributes: Mapping[str, Any] | None = None
+) -> np.timedelta64:
+    """Four of the input's steps, but not long past the forecast's end, and 20 minutes at least.
+
+    Stations may report less often than the step. The forecast's `attributes` then say how often.
+    """
+    reports = np.timedelta64(int((attributes or {}).get("report_interval_seconds", 0)), "s")
+    return max(min(max(4 * step, reports + 2 * step), lead + step), MIN_STALE_AFTER)
 
 
 def why_not_current(

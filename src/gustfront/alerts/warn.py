@@ -119,9 +119,13 @@ def _timing(
         raise GustfrontError(f"{folder} holds live warnings", "name another folder for a replay")
     seconds = stream.attributes.get("input_step_seconds")
     step = np.timedelta64(int(seconds), "s") if seconds else stream.lead_times[0]
-    limit = settings.stale_after or freshness.usual_stale_after(step, stream.lead_times[-1])
+    usual = freshness.usual_stale_after(step, stream.lead_times[-1], stream.attributes)
+    limit = settings.stale_after or usual
     if replay or (not live and now - made > max(freshness.REPLAY_AFTER, limit)):
-        log.warning("this is a replay: the forecast from %s UTC is not current", format_time(made))
+        log.warning(
+            "the forecast from %s UTC is not current, so these are the warnings of that time",
+            format_time(made),
+        )
         return None, None
     if why_not := freshness.why_not_current(made, now, limit):
         hint = "if the files are named in local time, forecast with --timezone"

@@ -137,12 +137,12 @@ class SiteSampler:
 
     @cached_property
     def doubtful(self) -> NDArray[np.bool_]:
-        """The sites under a gap in the newest scan, or whose station's reading is not new."""
+        """The sites under a gap in the newest scan, or whose station's next report is due."""
         if self.stations is None:
             return self._hidden
         seconds = self.stream.attributes.get("input_step_seconds")
         step = seconds / 60 if seconds else self.series.minutes[1]
-        return ~(self.stations.ages[self.stations.nearest] < step)
+        return ~(self.stations.ages < np.fmax(self.stations.intervals, step))[self.stations.nearest]
 
     @cached_property
     def observed(self) -> NDArray[np.bool_]:

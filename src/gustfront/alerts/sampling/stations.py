@@ -28,6 +28,8 @@ class StationSeries:
     readings: Field
     ages: Field
     """Of the readings, in minutes."""
+    intervals: Field
+    """The usual minutes between each station's reports. NaN if the forecast does not say."""
     values: Field | None
     """`(lead, station)`, from a model that forecasts at the stations themselves."""
     distribution: Field | None
@@ -91,6 +93,7 @@ def station_series(
         listed,
         readings,
         first["station_age"].values,
+        first["station_interval"].values if "station_interval" in first else readings * np.nan,
         values,
         by_lead("station_distribution"),
         directions,

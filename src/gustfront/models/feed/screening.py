@@ -35,18 +35,25 @@ class Screened:
     """The pixels where a lasting fault leaves the present unknown."""
 
     def masked(self, lead: Lead) -> Lead:
-        """Models give a low chance where they see nothing, which would read as `clear`."""
         if self.unknown is None:
             return lead
+        return without_unknown(lead, self.unknown, bool(self.unknown.all()))
 
-        def without(pixels: Mask) -> Lead:
-            return lead.map(lambda array: np.where(pixels, np.float32(np.nan), array))
 
-        if self.unknown.all():
-            return without(self.unknown)
-        # Rain that moves in from a working radar is known when it arrives, but a total is not.
-        depths = without(self.unknown).depths if lead.depths else ()
-        return replace(without(self.unknown & np.isnan(lead.field)), depths=depths)
+def without_unknown(lead: Lead, unknown: Mask, everywhere: bool) -> Lead:
+    """Models give a low chance where they see nothing, which would read as `clear`.
+
+    `lead` and `unknown` may be one tile. `everywhere` says whether the whole grid is unknown.
+    """
+
+    def without(pixels: Mask) -> Lead:
+        return lead.map(lambda array: np.where(pixels, np.float32(np.nan), array))
+
+    if everywhere:
+        return without(unknown)
+    # Rain that moves in from a working radar is known when it arrives, but a total is not.
+    depths = without(unknown).depths if lead.depths else ()
+    return replace(without(unknown & np.isnan(lead.field)), depths=depths)
 
 
 def screen(
