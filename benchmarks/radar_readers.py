@@ -86,7 +86,7 @@ def main() -> None:
         legend = Path(folder, "legend.csv")
         rows = (f"{colour},{15 + 3 * index}" for index, colour in enumerate(ARSO.split()))
         legend.write_text("\n".join(["colour,dBZ", *rows]))
-        colours = {"palette": legend, "crop": "9,50,811,650"}
+        colours = {"palette": legend, "crop": "9,50,811,650", "coverage": "all"}
         print_table(
             [
                 compare("MRMS", "formats/mrms/*0[01]000.grib2", mrms),

@@ -233,6 +233,7 @@ def put_lead(s3, model, run, hour, index=True):
         "hrrr": f"hrrr.{when:%Y%m%d}/conus/hrrr.t{when:%H}z.wrfsfcf{hour:02d}.grib2",
         "gfs": f"gfs.{when:%Y%m%d/%H}/atmos/gfs.t{when:%H}z.pgrb2.0p25.f{hour:03d}",
     }[model]
+    key = key.replace("/atmos", "") if run < "2021-03-22T12" else key
     make = partial(message, hours=hour, grid=grid, run=when.isoformat())
     now = f"{hour} hour fcst"
     messages = {
@@ -250,6 +251,12 @@ def put_lead(s3, model, run, hour, index=True):
     if index:
         s3(f"noaa-{model}-bdp-pds", f"{key}.idx", body="".join(lines).encode())
     return bodies[2], bodies[4] + bodies[5]
+
+
+def test_gfs_runs_are_found_on_both_sides_of_the_move_to_atmos(fetch, s3):
+    for run in ("2021-03-22T06", "2021-03-22T12"):
+        put_lead(s3, "gfs", run, 1)
+    assert len(fetch("gfs", start="2021-03-22T06:00", end="2021-03-22T12:00")) == 2
 
 
 @pytest.mark.parametrize(("model", "run"), [("hrrr", "2025-06-01T22"), ("gfs", "2025-06-01T18")])

@@ -135,7 +135,7 @@ def test_totals_that_run_on_from_one_start_are_refused():
     data = lonlat_dataset(VALUES, units="mm")
     data["edges"] = ("time", "nv"), START + STEP * np.array([[-1, 0], [-1, 1]])
     data["time"].attrs["bounds"] = "edges"
-    with pytest.raises(GustfrontError, match="run on from one start"):
+    with pytest.raises(GustfrontError, match="all count from one start"):
         gustfront.as_observations(data)
 
 

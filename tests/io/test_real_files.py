@@ -91,3 +91,14 @@ def test_three_countries_rain_as_one_archive(data):
     assert [event.sizes["time"] for event in archive] == [29] * 10 + [92, 40, 40]
     with pytest.raises(GustfrontError, match="mixed"):
         gustfront.open(folders)
+
+
+@pytest.mark.parametrize(
+    ("name", "quantity", "count"),
+    [("rain/gothenburg/gauges.nc", "rain_rate", 10), ("formats/aeronet", "aod", 1)],
+)
+def test_info_describes_readings_that_give_no_grid(data, name, quantity, count):
+    lines = gustfront.info(data / name).splitlines()
+    assert lines[0].startswith(f"quantity  {quantity}") and lines[2] == f"stations  {count}"
+    with pytest.raises(gustfront.GustfrontError, match="states no time zone"):
+        gustfront.info(data / "rain/germany-2021/gauges.csv")

@@ -40,7 +40,7 @@ def test_npy_files_are_events(tmp_path, axis):
     ("options", "cause"),
     [
         ({}, "say what it holds"),
-        ({"variable": "wind_speed", "interval": "6min", "scale": 1}, "no one axis fits the 1"),
+        ({"variable": "wind_speed", "interval": "6min", "scale": 1}, "no single axis fits the 1"),
         ({"variable": "dbz,wind", "interval": "6min"}, "scale="),
     ],
 )

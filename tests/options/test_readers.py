@@ -102,7 +102,7 @@ def volumes(folder, data):
 
 def pictures(folder, data):
     Image.fromarray(VALUES[0].astype(np.uint8)).save(folder / f"{NAME}.png")
-    return {"scale": 2, "unit": "mm/h"}
+    return {"scale": 2, "unit": "mm/h", "coverage": "all"}
 
 
 def real(name, pattern):

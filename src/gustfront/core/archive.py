@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.cf.variables import NOMINAL_TIME
+from gustfront.core.frame_times import frame_times, in_time_order
 from gustfront.core.frames import Frame
-from gustfront.core.observations import assemble, checked, in_time_order, times_of
+from gustfront.core.observations import assemble, checked, times_of
 from gustfront.core.readings import STATION
 from gustfront.core.times import MAX_GAP, Times, format_time, infer_step, split_at_gaps
 
@@ -76,7 +77,7 @@ def archive_of_frames(
     events = []
     for sequence in _sequences(frames):
         ordered = in_time_order(sequence)
-        times = np.array([frame.time for frame in ordered])
+        times = frame_times(ordered)
         per_source = Counter(frame.source for frame in ordered)
         for run in _runs(times, max_gap, one_step=bool(ordered[0].event or ordered[0].readings)):
             members = [ordered[index] for index in run]

@@ -1,4 +1,4 @@
-"""How gustfront talks to its user: one exception for mistakes, one logger for notices."""
+"""The exception for a user's mistakes, and the logger for notices."""
 
 import difflib
 import importlib
@@ -49,7 +49,7 @@ class GustfrontError(Exception):
 
 
 class NotObservations(GustfrontError):
-    """A sound file that holds something else. In a folder it is skipped."""
+    """An undamaged file that holds something else. In a folder it is skipped."""
 
 
 def without_folders(text: str) -> str:

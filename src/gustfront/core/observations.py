@@ -3,8 +3,6 @@
 The first variable is the quantity to forecast. Any others are its companions.
 """
 
-import filecmp
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,10 +12,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gustfront.core.arrays import Field, Loader, as_field, lazy_frames
+from gustfront.core.arrays import Field, as_field, lazy_frames
+from gustfront.core.cf.frames import frames_of_dataset
 from gustfront.core.cf.variables import NOMINAL_TIME, TARGET, read_marks
 from gustfront.core.errors import GustfrontError
-from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
+from gustfront.core.frame_times import frame_times, in_time_order, latest_at, space_evenly
+from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import (
     MARSHALL_PALMER,
@@ -32,21 +32,17 @@ from gustfront.core.times import (
     DurationLike,
     TimeLike,
     Times,
-    format_time,
     infer_step,
     parse_duration,
-    parse_time,
     to_seconds,
 )
-from gustfront.core.weather import COMPANIONS, VARIABLES, valid_for
+from gustfront.core.weather import COMPANIONS, VARIABLES
 
 CONVERSIONS: dict[str, tuple[str, Callable[..., Field]]] = {
     "rain_rate": ("reflectivity", rain_from_reflectivity),
     "reflectivity": ("rain_rate", reflectivity_from_rain),
 }
 """What each quantity can be had from, and how."""
-
-NOMINAL_START = np.datetime64("2000-01-01T00:00:00")
 
 
 def as_observations(
@@ -116,24 +112,6 @@ def _wrap_array(array: ArrayLike, resolution: float | None) -> xr.Dataset:
     return xr.Dataset({"values": (("time", "y", "x"), values)}, coords)
 
 
-def space_evenly(
-    frames: Sequence[Frame], first_time: TimeLike | None, step: DurationLike | None
-) -> list[Frame]:
-    """Give frames times in the order they come; nominal ones where the start is unknown."""
-    if step is None and len(frames) > 1:
-        raise GustfrontError("several frames need the time between them", "give --interval")
-    start = NOMINAL_START if first_time is None else parse_time(first_time, "first time")
-    interval = np.timedelta64(0, "s") if step is None else parse_duration(step, "step")
-    marks = {NOMINAL_TIME} if first_time is None else set()
-    counts: Counter[str] = Counter()
-    spaced = []
-    for frame in frames:
-        time = start + counts[frame.quantity.name] * interval
-        spaced.append(replace(frame, time=time, marks=frame.marks | marks))
-        counts[frame.quantity.name] += 1
-    return spaced
-
-
 def split_companions(frames: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
     """The frames to forecast, and those that accompany them."""
     names = {frame.quantity.name for frame in frames}
@@ -150,7 +128,9 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
         raise GustfrontError("there are no frames")
     own, companions = split_companions(frames)
     if own[0].quantity.name not in QUANTITIES:
-        raise GustfrontError(f"{own[0].source} holds only weather fields", "add the observations")
+        raise GustfrontError(
+            f"{own[0].source} holds only weather fields", "add the files to forecast"
+        )
     first = own[0]
     beside = COMPANIONS.get(first.quantity.name, ())
     for frame in {(frame.grid, frame.quantity.name): frame for frame in frames}.values():
@@ -158,18 +138,18 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
             raise GustfrontError(
                 f"mixed quantities: {first.source} holds {first.quantity.name} but "
                 f"{frame.source} holds {frame.quantity.name}",
-                "give the files of one",
+                "give the files of only one quantity",
             )
         if not frame.grid.matches(first.grid):
             raise GustfrontError(
                 f"mixed grids: {frame.source} ({frame.grid.describe()}) does not line up with "
                 f"{first.source} ({first.grid.describe()})",
-                "give the files of one grid",
+                "give only files that share one grid",
             )
     sources = sorted({frame.source for frame in frames} - {""})
     marks = {mark: "true" for frame in frames for mark in sorted(frame.marks)}
     own = in_time_order(own)
-    times = np.array([frame.time for frame in own])
+    times = frame_times(own)
     loaders = {first.quantity.name: [frame.load for frame in own]}
     for name in beside:
         if others := [frame for frame in companions if frame.quantity.name == name]:
@@ -179,38 +159,6 @@ def assemble(frames: Sequence[Frame]) -> xr.Dataset:
     observations = make_observations(values, times, first.grid, marks, readings)
     observations.encoding["sources"] = sources
     return observations
-
-
-def latest_at(times: Times, frames: Sequence[Frame]) -> list[Loader]:
-    """For each time the latest frame up to it, never a later one; unobserved if that is stale."""
-    own = np.array([frame.time for frame in frames])
-    latest = np.searchsorted(own, times, "right") - 1
-    usable = (latest >= 0) & (times - own[latest] <= valid_for(frames[0].quantity.name))
-    unobserved = partial(np.full, frames[0].grid.shape, np.nan, np.float32)
-    return [frames[i].load if ok else unobserved for i, ok in zip(latest, usable, strict=True)]
-
-
-def in_time_order(frames: Sequence[Frame]) -> list[Frame]:
-    """One frame for each time, ascending. Two that differ at one time are an error."""
-    kept: dict[Any, Frame] = {}
-    for frame in frames:
-        twin = kept.setdefault(frame.time, frame)
-        if twin is not frame and not _same_content(twin, frame):
-            assert frame.time is not None
-            where = " and ".join(dict.fromkeys(filter(None, (twin.source, frame.source))))
-            raise GustfrontError(
-                f"conflicting duplicates: two different frames for {format_time(frame.time)} "
-                f"in {where or 'the data'}",
-                "remove one",
-            )
-    return [kept[time] for time in sorted(kept)]
-
-
-def _same_content(a: Frame, b: Frame) -> bool:
-    # Comparing the files first spares decoding a whole folder that was copied twice.
-    if a.source != b.source and filecmp.cmp(a.source, b.source, shallow=False):
-        return True
-    return np.array_equal(a.load(), b.load(), equal_nan=True)
 
 
 def field_attributes(quantity: Quantity, grid: Grid) -> dict[str, str]:
@@ -293,7 +241,7 @@ def times_of(observations: xr.Dataset) -> Times:
 
 
 def step_of(observations: xr.Dataset) -> np.timedelta64 | None:
-    """The cadence. It is read off the times, which stay true when users slice the dataset."""
+    """The time between frames. It comes from the times, so it stays right after slicing."""
     step = infer_step(times_of(observations))
     if step is None and "step_seconds" in observations.attrs:
         return np.timedelta64(int(observations.attrs["step_seconds"]), "s")
@@ -389,7 +337,7 @@ def convert(
 def convert_as_asked(
     observations: xr.Dataset, quantity: str | None, zr: tuple[float, float] | None
 ) -> xr.Dataset:
-    """As `convert`, for a user's own `zr`: it is used, kept for later on dBZ, or refused."""
+    """As `convert`. A user's `zr` is applied, or kept with reflectivity for later, or refused."""
     result = convert(observations, quantity, zr) if quantity else observations
     if zr is None or tuple(result.attrs.get("zr", ())) == _checked_zr(zr):
         return result
@@ -420,6 +368,6 @@ def zr_of(data: xr.Dataset) -> tuple[float, float]:
 
 
 def default_target(observations: xr.Dataset) -> str:
-    """What to forecast when nobody says: people with a radar want rain, not reflectivity."""
+    """The quantity to forecast by default. For reflectivity it is the rain rate."""
     held = quantity_of(observations).name
     return "rain_rate" if held == "reflectivity" else held

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -262,6 +263,7 @@ def resolve_quantity(labels: Sequence[str], unit: str | None, given: str | None)
     return quantity
 
 
+@lru_cache(maxsize=256)
 def normalise_unit(unit: str) -> str:
     """One spelling for each unit: "mm/hr", "MM per hour" and "mm h**-1" all give "mm h-1"."""
     text = unit.lower().translate(str.maketrans("²⁻¹·", "2-1 ", "^()[]{}")).replace("**", "")

@@ -108,7 +108,7 @@ def format_duration(duration: np.timedelta64) -> str:
 
 
 def infer_step(times: Times) -> np.timedelta64 | None:
-    """The cadence of ascending times, through absent frames, a stray extra one, and jitter."""
+    """The usual step of ascending times, despite absent frames, an extra one, or jitter."""
     if len(times) < 2:
         return None
     intervals = np.diff(times) / np.timedelta64(1, "s")
@@ -128,7 +128,7 @@ def split_at_gaps(times: Times, step: np.timedelta64, max_gap: float = MAX_GAP) 
 
 
 def match_times(times: Times, wanted: Times, step: np.timedelta64 | None) -> NDArray[np.intp]:
-    """As `locate`, but to under a minute: hourly frames say nothing of ten to the hour."""
+    """As `locate`, but within a minute, so that the frame of 12:00 never stands for 11:50."""
     widest = np.timedelta64(int(59 / JITTER), "s")
     return locate(times, wanted, widest if step is None or step > widest else step)
 

@@ -21,7 +21,9 @@ def name_file_in_errors(path: Path) -> Iterator[None]:
     except Exception as error:
         detail = " ".join(str(error.__cause__ or error).replace(str(path), "").split())[:120]
         if "locking flag" in detail:  # HDF5 opens a file only one way in a process
-            raise GustfrontError(f"{path}: this program has it open already", "close it") from error
+            raise GustfrontError(
+                f"{path}: this program has it open already", "close it first"
+            ) from error
         raise GustfrontError(
             f"{path}: is truncated or damaged ({detail})", "fetch it again or remove it"
         ) from error

@@ -12,15 +12,10 @@ from gustfront.core.archive import Archive, archive_of_frames
 from gustfront.core.arrays import Field, Loader, lazy_frames
 from gustfront.core.cf.variables import NOMINAL_TIME, TARGET
 from gustfront.core.errors import GustfrontError
+from gustfront.core.frame_times import frame_times, in_time_order, latest_at
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
-from gustfront.core.observations import (
-    assemble,
-    in_time_order,
-    latest_at,
-    make_observations,
-    split_companions,
-)
+from gustfront.core.observations import assemble, make_observations, split_companions
 from gustfront.core.times import MAX_GAP, format_time
 from gustfront.core.weather import (
     COMPANIONS,
@@ -60,7 +55,7 @@ def _relevant(frames: Sequence[Frame]) -> Sequence[Frame]:
 def weather_alone(frames: Sequence[Frame]) -> xr.Dataset:
     """Weather on the grid of its first field, at every time that any field has."""
     timed = [frame for frame in frames if frame.quantity.name != LAND_COVER] or frames
-    grid, times = timed[0].grid, np.unique(np.array([frame.time for frame in timed]))
+    grid, times = timed[0].grid, np.unique(frame_times(timed))
     variables = {}
     for name in WEATHER:
         if series := [onto(frame, grid) for frame in frames if frame.quantity.name == name]:
@@ -81,7 +76,7 @@ class _Companions:
         self._series = {}
         for key, frames in groups.items():
             frames.sort(key=lambda frame: frame.time)  # type: ignore[arg-type, return-value]
-            self._series[key] = np.array([frame.time for frame in frames]), frames
+            self._series[key] = frame_times(frames), frames
         if others:
             self._check(own, others)
 
@@ -94,7 +89,7 @@ class _Companions:
     def _beside(self, own: Sequence[Frame]) -> list[Frame]:
         """Those that are valid at some time from the first of `own` to the last."""
         found: list[Frame] = []
-        times = np.array([frame.time for frame in own])
+        times = frame_times(own)
         for name in COMPANIONS.get(own[0].quantity.name, ()):
             for scope in dict.fromkeys(map(_scope, own)):
                 if (name, scope) in self._series:
@@ -139,14 +134,16 @@ def _scope(frame: Frame) -> tuple[str, str | None] | None:
 
 
 def _span(frames: Iterable[Frame]) -> str:
-    times = np.array([frame.time for frame in frames])
+    times = frame_times(frames)
     return f"{format_time(times.min())} to {format_time(times.max())}"
 
 
 def where(grid: Grid) -> str:
-    if grid.footprint is None:
-        return grid.describe()
-    return "lon {0:.2f} to {2:.2f}, lat {1:.2f} to {3:.2f}".format(*grid.footprint)
+    return grid.describe() if grid.footprint is None else describe_box(grid.footprint)
+
+
+def describe_box(box: Sequence[float]) -> str:
+    return "lon {0:.2f} to {2:.2f}, lat {1:.2f} to {3:.2f}".format(*box)
 
 
 def _meet(source: Grid, target: Grid, what: str) -> bool:

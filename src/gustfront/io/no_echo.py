@@ -70,5 +70,6 @@ def _report(source: str) -> None:
     notify(
         f"{Path(source).name} has many missing pixels and hardly any dry ones, so it may store "
         "no echo as missing. Such places count as not observed",
-        "if missing means no echo in these files, give --missing=dry",
+        "if missing means no echo in these files, give --missing=dry, and --coverage for the "
+        "radar's range",
     )

@@ -43,7 +43,8 @@ def open_frames(
     """`open`, of inputs that are already scanned."""
     if len(events := {frame.event for frame in frames} - {None}) > 1:
         raise GustfrontError(
-            f"the input holds {len(events)} separate events", "give one, or use open_archive"
+            f"the input holds {len(events)} separate events",
+            "give the files of one event, or use open_archive",
         )
     return convert_as_asked(join(frames), quantity, zr)
 

@@ -30,7 +30,7 @@ _STAMP = re.compile(
 
 
 def find_files(inputs: Inputs) -> dict[Path, bool]:
-    """Files and stores, each with whether it was named outright or only swept up."""
+    """Files and stores, each with whether it was named directly or found in a folder."""
     found: dict[Path, bool] = {}
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         if not isinstance(given, str | os.PathLike) or given == "":
@@ -88,7 +88,7 @@ def time_in_name(
         time = time.replace(tzinfo=time_zone(zone))
         if time.utcoffset() != time.replace(fold=1).utcoffset():
             raise GustfrontError(
-                f"{path}: the clocks of {zone} changed at the time in its name, so it is not clear",
+                f"{path}: the clocks of {zone} changed at the time in its name, so it is ambiguous",
                 "remove that file, or name the files in UTC",
             )
     return np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time, "s")

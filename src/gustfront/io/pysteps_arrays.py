@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from gustfront.core.arrays import Field, as_field
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import is_forecast, is_pysteps, reference_time
+from gustfront.core.frame_times import space_evenly
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid, crs_from, in_metres
-from gustfront.core.observations import assemble, convert_as_asked, space_evenly, zr_of
+from gustfront.core.observations import assemble, convert_as_asked, zr_of
 from gustfront.core.quantities import QUANTITIES, Quantity, to_physical, unit_factor
 from gustfront.core.times import MINUTE, DurationLike, TimeLike, parse_time
 from gustfront.io.atomic import PathLike, atomic_output

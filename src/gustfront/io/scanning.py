@@ -5,23 +5,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from gustfront.core.errors import GustfrontError, log
+from gustfront.core.frame_times import space_evenly
 from gustfront.core.frames import Frame, ReadOptions
-from gustfront.core.observations import space_evenly
 from gustfront.core.weather import WEATHER
+from gustfront.io.coverage import within_coverage
 from gustfront.io.no_echo import read_missing
 from gustfront.io.paths import hold_epoch_seconds, time_in_name
 from gustfront.io.readers.offering import Scan
 from gustfront.io.selecting import few
 
 
+class NothingFound(GustfrontError):
+    """No file of the input holds observations."""
+
+
 def timed_frames(scan: Scan) -> list[Frame]:
     """All but those that the `finishers` make."""
     frames = [frame for _, listed in scan.events for frame in listed()] + scan.frames
-    return read_missing(_with_times(frames, scan.options), scan.options) if frames else []
+    if not frames:
+        return []
+    frames = read_missing(_with_times(frames, scan.options), scan.options)
+    return within_coverage(frames, scan.options)
 
 
 def report_skipped(scan: Scan, found_any: bool, where: str) -> None:
-    # A shell glob names its strays outright too, so only a lone file must be data.
+    # A shell glob also names files that are not data, so only a single file must be data.
     lone = len(scan.files) == 1 and all(scan.files.values())
     for path, reason in () if found_any else scan.skipped.items():
         if lone or path.suffix.lower() == ".npy" or "has no readings" in reason.cause:
@@ -29,12 +37,12 @@ def report_skipped(scan: Scan, found_any: bool, where: str) -> None:
     names = few(path.name for path in scan.skipped if path.suffix.lower() != ".png")
     if not found_any:
         only = f" (only {names})" if names else ""
-        raise GustfrontError(
+        raise NothingFound(
             f"{where}: no observations{only}",
             "run `gustfront info` on one file to see why it is not read",
         )
     if names:
-        log.info("skipped, as not observations: %s", names)
+        log.info("skipped these files, which are not observations: %s", names)
 
 
 def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gustfront.core.errors import NotObservations, log, notify
+from gustfront.core.frame_times import frame_times
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
 from gustfront.core.weather import COMPANIONS, WEATHER
@@ -63,7 +64,7 @@ def _without_longer_totals(frames: list[Frame], quietly: bool) -> list[Frame]:
         products[frame.grid, frame.period or np.timedelta64(0, "s")].append(frame)
     spans = {}
     for (grid, period), own in products.items():
-        times = np.array([frame.time for frame in own])
+        times = frame_times(own)
         spans[grid, period] = times.min() - period, times.max() + period
     dropped: list[Frame] = []
     for (grid, period), (first, last) in spans.items():
@@ -94,7 +95,7 @@ def _report(aside: Sequence[Frame], used: Sequence[Frame]) -> None:
     named = {frame.source for frame in guidance}
     if unused := [f for f in aside if f.source not in named and f.quantity.name in WEATHER]:
         log.warning(
-            "left out %s of %s: no model of %s reads that",
+            "left out %s of %s: no model of %s uses these fields",
             few(frame.quantity.name for frame in unused),
             few(Path(frame.source).name for frame in unused),
             used[0].quantity.name,

@@ -6,17 +6,20 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from gustfront.core.errors import NotObservations
 from gustfront.core.forecasts import is_forecast, reference_time
 from gustfront.core.frames import Frame, ReadKeywords, ReadOptions
 from gustfront.core.grid import Grid
 from gustfront.core.observations import checked, marks_of, quantity_of, step_of, times_of
+from gustfront.core.quantities import Quantity
 from gustfront.core.readings import STATION
 from gustfront.core.times import format_duration, format_time
 from gustfront.core.weather import ALWAYS, WEATHER
 from gustfront.io.forecasts.files import holds_forecast, open_forecast
-from gustfront.io.joining import join_events, weather_alone, where
+from gustfront.io.joining import describe_box, join_events, weather_alone, where
 from gustfront.io.opening import scan_all
 from gustfront.io.paths import Inputs, find_files
+from gustfront.io.scanning import NothingFound
 from gustfront.io.selecting import observed_frames
 
 _MAX_EVENTS = 12
@@ -32,7 +35,21 @@ def info(inputs: Inputs | xr.Dataset, **options: Unpack[ReadKeywords]) -> str:
         ReadOptions.of(options).refuse_unused(())
         with open_forecast(files[0]) as forecast:
             return _describe(forecast)
-    frames = scan_all(inputs, **options)
+    try:
+        frames = scan_all(inputs, **options)
+    except (NotObservations, NothingFound) as error:
+        from gustfront.io.stations.formats.aeronet import is_aeronet
+        from gustfront.io.stations.formats.netcdf import series_among
+        from gustfront.io.stations.opening import open_stations
+        from gustfront.io.tables import is_table
+
+        # Rain gauges and AERONET's sites have readings that give no grid.
+        if not (any(map(is_table, files)) or any(map(is_aeronet, files)) or series_among(files)):
+            raise
+        try:
+            return _describe_stations(open_stations(inputs, **options))
+        except NotObservations:
+            raise error from None
     if all(frame.issued is not None and not frame.modelled for frame in frames):
         return _describe_runs(frames)
     frames = observed_frames(frames)
@@ -42,8 +59,26 @@ def info(inputs: Inputs | xr.Dataset, **options: Unpack[ReadKeywords]) -> str:
     if len(archive) == 1:
         return _describe(archive[0])
     blocks = [f"event     {e.attrs['id']}\n{_describe(e)}" for e in archive[:_MAX_EVENTS]]
-    shown = f", of which the first {_MAX_EVENTS}" if len(archive) > _MAX_EVENTS else ""
+    shown = f". These are the first {_MAX_EVENTS}" if len(archive) > _MAX_EVENTS else ""
     return "\n\n".join([f"{len(archive)} events{shown}:", *blocks])
+
+
+def _describe_stations(stations: xr.Dataset) -> str:
+    lon, lat = stations["lon"], stations["lat"]
+    rows = {
+        "quantity": _label(quantity_of(stations)),
+        "time": f"{_span(times_of(stations))} UTC",
+        "stations": str(stations.sizes[STATION]),
+    }
+    if lon.notnull().any():
+        rows["covers"] = describe_box(
+            [float(v) for v in (lon.min(), lat.min(), lon.max(), lat.max())]
+        )
+    return _lines(rows)
+
+
+def _label(quantity: Quantity) -> str:
+    return f"{quantity.name} ({quantity.unit_label or 'no unit'})"
 
 
 def _describe_runs(frames: list[Frame]) -> str:
@@ -64,15 +99,13 @@ def _describe_weather(data: xr.Dataset) -> str:
     grid, times = Grid.of(data), times_of(data)
     rows = {"weather": ", ".join(map(str, data.data_vars))}
     if times[0] != ALWAYS:
-        rows["time"] = (
-            f"{format_time(times[0])} to {format_time(times[-1])} UTC, {len(times)} times"
-        )
+        rows["time"] = f"{_span(times)} UTC, {len(times)} times"
     return _lines(rows | {"grid": grid.describe(), "covers": where(grid)})
 
 
 def _describe(data: xr.Dataset) -> str:
     quantity, grid = quantity_of(data), Grid.of(data)
-    rows = {"quantity": f"{quantity.name} ({quantity.unit_label or 'no unit'})"}
+    rows = {"quantity": _label(quantity)}
     times = times_of(data)
     span = _span(times)
     if is_forecast(data):
@@ -94,9 +127,11 @@ def _describe(data: xr.Dataset) -> str:
         rows["stations"] = str(data.sizes[STATION])
     last = data.variables[quantity.name][-1].values
     seen = last[~np.isnan(last)]
-    rows["last"] = f"{seen.size / last.size:.0%} of pixels known"
+    rows["newest"] = f"{seen.size / last.size:.0%} of pixels known"
     if seen.size:
-        rows["last"] += f", from {seen.min():.4g} to {seen.max():.6g}"
+        rows["newest"] += (
+            f", from {seen.min():.4g} to {seen.max():.4g} {quantity.unit_label}".rstrip()
+        )
     if marks := marks_of(data):
         rows["note"] = ", ".join(mark.replace("_", " ") for mark in marks)
     return _lines(rows)

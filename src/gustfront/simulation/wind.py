@@ -11,8 +11,9 @@ import xarray as xr
 from gustfront.core.arrays import Field
 from gustfront.core.cf.variables import NOMINAL_TIME, SIMULATED
 from gustfront.core.errors import GustfrontError
+from gustfront.core.frame_times import NOMINAL_START
 from gustfront.core.grid import Grid
-from gustfront.core.observations import NOMINAL_START, make_observations
+from gustfront.core.observations import make_observations
 from gustfront.core.quantities import reflectivity_from_rain
 from gustfront.core.times import MINUTE, DurationLike, parse_duration
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pyproj
 import pytest
 from PIL import Image
 
@@ -78,7 +79,7 @@ def test_pictures_are_read_only_when_asked(tmp_path):
 
 
 def test_bounds_and_world_files_place_the_cropped_map(tmp_path):
-    options = write(tmp_path) | {"crop": "10,10,30,40"}
+    options = write(tmp_path) | {"crop": "10,10,30,40", "coverage": "all"}
     bounded = Grid.of(gustfront.open(**options, bounds=(5, 44, 7, 47)))
     assert bounded.shape == (30, 20)
     assert bounded.lonlat(bounded.west, bounded.north) == pytest.approx((5.05, 46.95))
@@ -86,6 +87,29 @@ def test_bounds_and_world_files_place_the_cropped_map(tmp_path):
     assert (web.unit, web.footprint) == ("m", pytest.approx((5, 44, 7, 47)))
     (tmp_path / f"{NAME}.pgw").write_text("0.1\r\n0\r\n0\r\n-0.1\r\n4.05\r\n47.95\r\n")
     assert Grid.of(gustfront.open(**options)).matches(bounded, 1e-6)
+
+
+def test_the_area_beyond_the_radars_range_is_never_dry(tmp_path):
+    options = write(tmp_path) | {"crop": "0,0,45,40"}
+    with pytest.raises(GustfrontError, match=r"would count as dry.*coverage=all"):
+        gustfront.open(**options)
+    placed = gustfront.open(**options, bounds="5,44,9.5,48", coverage="6,46,90km; 9,45,50 km")
+    lon, lat = np.meshgrid(placed["x"], placed["y"])
+    first, second = (
+        pyproj.Geod(ellps="WGS84").inv(lon, lat, 0 * lon + x, 0 * lat + y)[2] / 1000 - km
+        for x, y, km in ((6, 46, 90), (9, 45, 50))
+    )
+    beyond, unknown = np.minimum(first, second), np.isnan(placed["reflectivity"].values[0])
+    assert unknown[beyond > 11].all() and not unknown[beyond < 0].any()
+    for unplaced in ({"coverage": "12,25,8"}, {"coverage": "12,25,16km", "pixel_size": "2km"}):
+        seen = gustfront.open(**options, **unplaced)["reflectivity"][0].notnull().values
+        assert [np.flatnonzero(seen.any(a))[[0, -1]].tolist() for a in (0, 1)] == [
+            [4, 20],
+            [17, 33],
+        ]
+    for wrong, cause in (("46,6,90km", "no part"), ("6,46", "not a list"), ("6,46,90", "length")):
+        with pytest.raises(GustfrontError, match=cause):
+            gustfront.open(**options, bounds="5,44,9.5,48", coverage=wrong)
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 0.5), (np.uint16, "1/2")])
@@ -109,7 +133,11 @@ def test_real_pictures_of_arso(data, tmp_path):
     rows = (f"{colour},{15 + 3 * index}" for index, colour in enumerate(ARSO.split()))
     (tmp_path / "legend.csv").write_text("\n".join(["colour,dBZ", *rows]))
     options = {"inputs": data / "formats/pictures", "palette": tmp_path / "legend.csv"}
-    fields = gustfront.open(**options, crop=(9, 50, 811, 650))["reflectivity"].values
+    with pytest.raises(GustfrontError, match="does not show where the radar's range ends"):
+        gustfront.open(**options, crop=(9, 50, 811, 650))
+    fields = gustfront.open(**options, crop=(9, 50, 811, 650), coverage="all")[
+        "reflectivity"
+    ].values
     assert fields.shape == (4, 600, 802)
     assert set(np.unique(fields)) == {-32, *range(15, 58, 3)}
     # The radar's own pixels are 2 x 2 of the picture's, also under a border.

@@ -95,6 +95,23 @@ def test_the_next_sweep_stands_in_for_holes_blocking_and_clutter(tmp_path):
     assert at(observations, 270, 110) == pytest.approx(40)  # shallow rain, under the upper beam
 
 
+def test_rough_echoes_under_a_dry_beam_go_and_shallow_showers_stay(tmp_path):
+    rng = np.random.default_rng(0)
+    clutter = np.where(shower(270, 60, radius=12) > 0, rng.uniform(-5, 45, DRY.shape), DRY)
+    low = np.maximum(clutter, shower(90, 60, 40 + rng.normal(0, 1.5, DRY.shape), radius=3))
+    observations = one(tmp_path, {0.3: low, 0.8: low, 1.8: DRY})
+    assert at(observations, 90, 60) == pytest.approx(40, abs=2)
+    assert observations["reflectivity"].sel(x=slice(None, 0)).max() < 0
+    assert at(one(tmp_path, {0.3: low, 0.8: low, 1.8: low}), 270, 60) > 15
+
+
+def test_a_dry_day_at_helchteren_is_dry(data):
+    observations = gustfront.open(sorted((data / "rain/helchteren-polar").iterdir())[-1])
+    assert (observations["reflectivity"] > 7).sum() < 10
+    with pytest.raises(GustfrontError, match="leave out missing="):
+        gustfront.open(data / "rain/helchteren-polar", missing="dry")
+
+
 def test_speckle_and_spokes_go_and_a_shower_stays(tmp_path):
     clean = shower(0, 100, radius=4)
     noisy = clean.copy()

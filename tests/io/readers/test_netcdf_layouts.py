@@ -58,6 +58,10 @@ def test_wrf_rain_is_what_fell_between_its_times(tmp_path):
     frames = scan_all(tmp_path)
     assert [f.period for f in frames if f.period] == [HOUR, np.timedelta64(30, "m")]
     assert {f.issued for f in frames} == {np.datetime64("2024-06-01T12:00:00")}
+    attributes["SIMULATION_START_DATE"] = "2024-06-01_13:00:00"
+    gusts = {"WSPD10MAX": (dims, [0 * RAIN[0], RAIN[1]]), "Times": ("Time", stamps)}
+    xr.Dataset(gusts, attrs=attributes).to_netcdf(tmp_path / "wrfout")
+    np.testing.assert_array_equal(gustfront.open(tmp_path)["wind_gust"], [RAIN[1, ::-1]])
 
 
 def test_nwc_saf_is_placed_by_its_global_attribute(data):

@@ -110,6 +110,29 @@ def test_dmi_keeps_the_quantity_and_scaling_in_the_root(tmp_path):
     )
 
 
+def test_dmi_states_the_centres_of_its_corner_pixels(tmp_path):
+    where = {"projdef": "+proj=stere +ellps=WGS84 +lat_0=56 +lon_0=10.5666 +lat_ts=56"}
+    where |= {"UL_lon": 3.0, "UL_lat": 60.0, "UR_lon": 20.735, "UR_lat": 59.828}
+    where |= {"LL_lon": 4.379, "LL_lat": 52.294, "LR_lon": 18.89328, "LR_lat": 52.15916}
+    where |= {"xscale": 500.0, "yscale": 500.0}
+    path = write_odim(tmp_path / "a.h5", np.zeros((1728, 1984), "u1"), where=where)
+    np.testing.assert_allclose(Grid.of(gustfront.open(path)).place(3, 60), 0, atol=0.01)
+
+
+def test_chmi_totals_start_a_second_late_on_a_web_mercator_grid(tmp_path):
+    where = {"projdef": "+proj=merc +a=6378137 +b=6378137 +nadgrids=@null +wktext +no_defs"}
+    for name in ("UL", "UR", "LL", "LR"):
+        where[f"{name}_lon"] = 11.266869 if name[1] == "L" else 19.623974
+        where[f"{name}_lat"] = 51.458369 if name[0] == "U" else 48.047275
+    where |= {"xscale": 1555.7, "yscale": 1555.7}
+    rain = np.full((378, 598), 6, np.float32)
+    read = gustfront.open(
+        write_odim(tmp_path / "a.h5", rain, where=where, **total("110001", "120000"))
+    )
+    assert (read["rain_rate"] == 6).all()
+    assert Grid.of(read).footprint == pytest.approx((11.267, 48.047, 19.624, 51.458), abs=0.003)
+
+
 def test_a_blank_time_comes_from_the_name(tmp_path):
     write_odim(tmp_path / "comp_202406011205.h5", RAIN, what={"date": "", "time": ""})
     assert gustfront.open(tmp_path)["time"].values[0] == NOON + 5 * MINUTE
@@ -195,11 +218,16 @@ def test_knmi_corners_are_checked(tmp_path):
         gustfront.open(write_knmi(tmp_path / "a.h5", [np.ones((4, 4), "u2")], shift=3))
 
 
-def test_a_knmi_nowcast_is_scored_and_its_lead_0_observed(tmp_path):
+def test_a_knmi_nowcast_is_scored_and_never_observed(tmp_path):
     images = [np.full((30, 40), 10 * (index + 1), "u2") for index in range(12)]
     path = write_knmi(tmp_path / "RAD_NL25_RAC_FM_202406011200.h5", images)
-    first = gustfront.open(path)
-    assert list(first["time"].values) == [NOON] and first["rain_rate"].max() == np.float32(1.2)
+    with pytest.raises(GustfrontError, match="is a forecast"):
+        gustfront.open(path)
+    write_knmi(tmp_path / "RAD_NL25_RAC_RT_202406011200.h5", [2 * images[0]])
+    first = gustfront.open(tmp_path)
+    assert list(first["time"].values) == [NOON] and first["rain_rate"].max() == np.float32(2.4)
+    (run,) = gustfront.open_guidance(path)
+    assert run.issued == NOON and run.last_time(["rain_rate"]) == NOON + 55 * MINUTE
     truth = first.reindex(time=NOON + 5 * MINUTE * np.arange(12))
     truth["rain_rate"].values[:] = 0.12 * np.array(images)
     scores = gustfront.score(path, truth)

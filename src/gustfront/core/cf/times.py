@@ -83,7 +83,7 @@ def periods_of(bounds: np.ndarray) -> list[np.timedelta64 | None]:
     """The length of each total's period, from `read_times`' end points."""
     if len(np.unique(bounds[:, 0])) < len(np.unique(bounds[:, 1])):
         raise GustfrontError(
-            "its totals run on from one start, so they are not rates",
-            "take their differences first",
+            "its totals all count from one start, so they do not give rates",
+            "subtract each total from the next one first",
         )
     return list(bounds[:, 1] - bounds[:, 0])

@@ -66,7 +66,9 @@ def pick_variable(
         n for n in names if not is_accumulation(best, str(data[n].attrs.get("units")))
     ] or names
     if len(names) > 1 and best.name not in names:
-        raise GustfrontError(f"{' and '.join(names)} both hold {best.name}", "pick with --variable")
+        raise GustfrontError(
+            f"{' and '.join(names)} both hold {best.name}", "choose one with --variable"
+        )
     return (best.name if best.name in names else names[0]), best
 
 

@@ -58,7 +58,7 @@ def fetch(
         raise GustfrontError(f"unknown feed {feed!r}", suggest(feed, feeds))
     for wrong, cause, option in (
         (latest is not None and latest < 1, "the count of files must be 1 or more", "latest"),
-        (follow and end is not None, "following never ends", "end"),
+        (follow and end is not None, "a fetch that follows a feed has no end", "end"),
         (keep is not None and not follow, "old files are deleted only while following", "keep"),
         (satellite is not None and feed != "goes-aod", f"{feed} has no satellite", "satellite"),
         (lead is not None and feed not in MODELS, f"{feed} is not a forecast", "lead"),

@@ -79,7 +79,7 @@ def goes_aod(
     if satellite is None and first < _GOES_19_IS_EAST <= last:
         raise GustfrontError(
             f"GOES-19 took over from GOES-16 on {_GOES_19_IS_EAST}, within this period",
-            "fetch the two sides apart, or give --satellite",
+            "fetch the days before and after it separately, or give --satellite",
         )
     satellite = satellite or (19 if last >= _GOES_19_IS_EAST else 16)
     if product not in ("AODC", "AODF"):
@@ -113,7 +113,7 @@ def sevir(bucket: Bucket, first: np.datetime64, last: np.datetime64, latest: int
                 files.append((closes, remote.key, remote))
     if not files:
         raise GustfrontError(
-            f"{bucket.url} has no VIL files for that period", "SEVIR is of 2017-2019"
+            f"{bucket.url} has no VIL files for that period", "SEVIR covers 2017 to 2019"
         )
     newest = ((remote, key) for _, key, remote in sorted(files, reverse=True))
     catalogue = [(r, r.key) for r in bucket.list("CATALOG.csv") if r.key == "CATALOG.csv"]

@@ -28,6 +28,10 @@ FIELDS = {
 """As index files spell them. HRRR's surface files have no soil layers and no wind at 100 m."""
 
 
+_GFS_16 = np.datetime64("2021-03-22T12:00")
+"""The first run of GFS version 16, which moved the files into the folder `atmos`."""
+
+
 @dataclass(frozen=True)
 class ModelFeed:
     """A bucket with a GRIB file for each lead of each run, and an index beside each file."""
@@ -72,6 +76,8 @@ class ModelFeed:
     ) -> Iterator[tuple[Remote, str]]:
         moment = start.astype("datetime64[s]").item()
         prefix = moment.strftime(self.prefix)
+        if start < _GFS_16:
+            prefix = prefix.replace("/atmos/", "/")
         listed = {remote.key: remote for remote in bucket.list(prefix)}
         fields = {field for hazard in self.hazards for field in FIELDS[hazard]}
         for key, remote in sorted(listed.items()):

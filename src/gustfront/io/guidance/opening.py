@@ -12,7 +12,6 @@ import xarray as xr
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
-from gustfront.core.forecasts import is_pysteps
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
 from gustfront.core.guidance import GuidanceRun
@@ -24,6 +23,7 @@ from gustfront.io.guidance.series import fields_of
 from gustfront.io.opening import scan_all
 from gustfront.io.paths import find_files, looks_like_data
 from gustfront.io.readers import first_bytes
+from gustfront.io.readers.netcdf import is_nowcast
 from gustfront.io.readers.netcdf_headers import open_header
 from gustfront.io.readers.registry import NETCDF, ZARR
 
@@ -82,7 +82,7 @@ def scan_guidance(sources: Sequence[Any], **options: Any) -> list[Frame]:
             source = source.to_dataset(name=source.name or "values")
         if not isinstance(source, xr.Dataset):
             paths.append(source)
-        elif _is_nowcast(source):
+        elif is_nowcast(source):
             frames += _frames_of_nowcast(read_header(source))
         else:
             frames += scan_all(source, **options)
@@ -138,16 +138,12 @@ def _last_written(sources: Sequence[str]) -> np.datetime64 | None:
         return None
 
 
-def _is_nowcast(data: xr.Dataset) -> bool:
-    return "gustfront_forecast" in data.attrs or is_pysteps(data)
-
-
 def _holds_nowcast(path: Path) -> bool:
     if not first_bytes(path).startswith((*NETCDF, ZARR)):
         return False
     try:
         with name_file_in_errors(path), open_header(path) as data:
-            return _is_nowcast(data)
+            return is_nowcast(data)
     except GustfrontError:  # it is HDF5 of another kind, or its reader reports the damage
         return False
 

@@ -6,14 +6,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from gustfront.core.air import WINDS
 from gustfront.core.arrays import Field, Loader
 from gustfront.core.cf.variables import GRID_RELATIVE
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid
 from gustfront.core.guidance import Series
 from gustfront.core.observations import CONVERSIONS
-
-_COMPONENTS = (("u10", "v10"), ("u100", "v100"))
 
 _Fields = dict[str, tuple[Series, ...]]
 _Period = tuple[np.datetime64, np.datetime64, Loader]
@@ -28,10 +27,10 @@ def fields_of(frames: Sequence[Frame], issued: np.datetime64, grid: Grid) -> _Fi
         name: tuple(_series(members[number], issued) for number in sorted(members))
         for name, members in grouped.items()
     }
-    if "wind_speed" not in fields and (speed := _combined(fields, _COMPONENTS[0], np.hypot)):
+    if "wind_speed" not in fields and (speed := _combined(fields, ("u10", "v10"), np.hypot)):
         fields["wind_speed"] = speed
     turned = {frame.quantity.name for frame in frames if GRID_RELATIVE in frame.marks}
-    for pair in (pair for pair in _COMPONENTS if grid.crs and turned & set(pair)):
+    for pair in (pair for pair in WINDS if grid.crs and turned & set(pair)):
         parts = [_combined(fields, pair, partial(turn, grid)) for turn in (_eastward, _northward)]
         fields |= dict(zip(pair, parts, strict=True))
     for name, (source, convert) in CONVERSIONS.items():

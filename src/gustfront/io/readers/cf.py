@@ -5,8 +5,9 @@ from functools import partial
 
 import xarray as xr
 
+from gustfront.core.cf.frames import frames_of_dataset
 from gustfront.core.cf.layout import Layout
-from gustfront.core.frames import Frame, ReadOptions, frames_of_dataset
+from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.quantities import AOD, recognise
 from gustfront.io.readers.products import Fetch, is_spectral, position_of_550
 

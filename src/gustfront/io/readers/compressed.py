@@ -19,6 +19,6 @@ def unpacking(path: Path) -> Iterator[Any]:
 
 
 def read_unpacked(path: Path, limit: int) -> bytes:
-    """At most `limit` bytes, however far the file would swell."""
+    """At most `limit` bytes, however large the file is when unpacked."""
     with unpacking(path) as file:
         return bytes(file.read(limit))

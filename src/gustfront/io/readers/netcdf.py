@@ -1,4 +1,4 @@
-"""CF datasets in NetCDF files and Zarr stores, and the products that bend CF."""
+"""CF datasets in NetCDF files and Zarr stores, and products that depart from CF."""
 
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,7 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
     with open_header(path) as data:
         if {"sweep_start_ray_index", "sweep_group_name"} & data.variables.keys():  # CfRadial
             raise polar_scan()
-        if "gustfront_forecast" in data.attrs or is_pysteps(data):
+        if is_nowcast(data):
             raise NotObservations("is a forecast, not observations")
         # A store holds no file open, so its frames can share one dataset.
         if path.is_dir():
@@ -31,6 +31,11 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
         if not holds_quantity(data, options.variable) and (found := _scan_groups(path, options)):
             return found
         return _scan_dataset(data, options, FileValues(path, "", data))
+
+
+def is_nowcast(data: xr.Dataset) -> bool:
+    """Whether it is one of our forecast files, or one of pysteps'."""
+    return "gustfront_forecast" in data.attrs or is_pysteps(data)
 
 
 def scan_held(data: xr.Dataset, options: ReadOptions) -> list[Frame]:

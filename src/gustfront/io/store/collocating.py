@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gustfront.core.arrays import Field, in_threads
+from gustfront.core.arrays import in_threads
 from gustfront.core.cf.variables import NEAREST_WEATHER
 from gustfront.core.errors import GustfrontError, log, suggest
+from gustfront.core.frame_times import frame_times, in_time_order, latest_indices, unobserved
 from gustfront.core.frames import Frame
 from gustfront.core.grid import Grid, satellite_height
-from gustfront.core.observations import in_time_order, times_of
+from gustfront.core.observations import times_of
 from gustfront.core.progress import track
 from gustfront.core.times import Times, format_time, parse_duration
 from gustfront.core.weather import (
@@ -24,7 +25,6 @@ from gustfront.core.weather import (
     RETRIEVAL_QUALITY,
     TAKLIMAKAN,
     WEATHER,
-    valid_for,
 )
 from gustfront.io.joining import join, onto, where
 from gustfront.io.readers.satellite import fy4b
@@ -32,7 +32,7 @@ from gustfront.io.regrid import coverage, grid_at_resolution, on_step, overlaps
 
 _MATCHES = ("latest", "nearest")
 _SLOT = np.timedelta64(300, "s")
-"""Every geostationary schedule is made of these."""
+"""Geostationary satellites start their scans at multiples of this."""
 _EARLY = np.timedelta64(30, "s")
 _KEPT_BYTES = 2**28
 _BATCH = 16
@@ -50,11 +50,11 @@ def collocate(frames: Sequence[Frame], settings: Mapping[str, Any], stored: Time
     grid = _target(scans, settings.get("bbox"), settings.get("resolution"))
     scans = _snapped(in_time_order(scans))
     if "step" in settings:
-        kept = on_step(_times(scans), parse_duration(settings["step"]))
+        kept = on_step(frame_times(scans), parse_duration(settings["step"]))
         scans = [scan for scan, keep in zip(scans, kept, strict=True) if keep]
         if not scans:
             raise GustfrontError(
-                f"no scan starts on a whole {settings['step']}", "give another step"
+                f"no scan starts on a whole {settings['step']}", "give another --step"
             )
     scans = [onto(scan, grid) for scan in scans]
     others = _nearest(others) if match == "nearest" else others
@@ -65,10 +65,6 @@ def collocate(frames: Sequence[Frame], settings: Mapping[str, Any], stored: Time
     _report_edges(grid, others)
     observations.encoding["sources"] = sorted({frame.source for frame in frames} - {""})
     return observations
-
-
-def _times(frames: Sequence[Frame]) -> Times:
-    return np.array([frame.time for frame in frames], "datetime64[s]")
 
 
 def _target(scans: Sequence[Frame], bbox: Sequence[float] | None, resolution: str | None) -> Grid:
@@ -82,7 +78,7 @@ def _target(scans: Sequence[Frame], bbox: Sequence[float] | None, resolution: st
             if not scan.grid.matches(own):
                 raise GustfrontError(
                     f"mixed grids: {scan.source} does not line up with {scans[0].source}",
-                    "give the files of one grid",
+                    "give only files that share one grid",
                 )
         grid = own if bbox is None else own.around(bbox)
         return grid if resolution is None else grid_at_resolution(grid, resolution)
@@ -110,7 +106,7 @@ def _snapped(scans: Sequence[Frame]) -> list[Frame]:
 
 def _daylight(scans: Sequence[Frame], stored: Times) -> list[Frame]:
     """Without the scans that retrieved nothing, so that each night ends an event."""
-    known = np.isin(_times(scans), stored)
+    known = np.isin(frame_times(scans), stored)
     kept = [scan for scan, there in zip(scans, known, strict=True) if there]
     new = [scan for scan, there in zip(scans, known, strict=True) if not there]
     room = _KEPT_BYTES // (4 * math.prod(scans[0].grid.shape))
@@ -122,7 +118,7 @@ def _daylight(scans: Sequence[Frame], stored: Times) -> list[Frame]:
                 room -= 1
                 kept.append(replace(scan, load=partial(np.copy, field)) if room >= 0 else scan)
     if not kept:
-        first, last = (format_time(time) for time in _times(scans)[[0, -1]])
+        first, last = (format_time(time) for time in frame_times(scans)[[0, -1]])
         raise NothingRetrieved(
             f"no AOD was retrieved in the box from {first} to {last} UTC: it is all night or cloud",
             "give daytime files",
@@ -143,7 +139,7 @@ def _nearest(frames: Sequence[Frame]) -> list[Frame]:
     ]
     for name in {frame.quantity.name for frame in frames} & WEATHER.keys() - {LAND_COVER}:
         series = in_time_order([frame for frame in frames if frame.quantity.name == name])
-        times, second = _times(series), np.timedelta64(1, "s")
+        times, second = frame_times(series), np.timedelta64(1, "s")
         halves = np.diff(times) // 2
         before = np.minimum(np.append(NEAREST_WITHIN, halves - second), NEAREST_WITHIN)
         after = np.append(halves, 2 * NEAREST_WITHIN)
@@ -151,21 +147,17 @@ def _nearest(frames: Sequence[Frame]) -> list[Frame]:
             frame = replace(frame, marks=frame.marks | {NEAREST_WEATHER})
             retimed.append(replace(frame, time=time - early))
             if late > NEAREST_WITHIN:
-                blank = partial(_blank, frame.grid)
+                blank = unobserved(frame.grid)
                 retimed.append(replace(frame, time=time + NEAREST_WITHIN + second, load=blank))
     return retimed
-
-
-def _blank(grid: Grid) -> Field:
-    return np.full(grid.shape, np.nan, np.float32)
 
 
 def _report_gaps(times: Times, others: Sequence[Frame]) -> None:
     lacking: dict[int, list[str]] = {}
     for name in dict.fromkeys(frame.quantity.name for frame in others):
-        held = np.sort(_times([frame for frame in others if frame.quantity.name == name]))
-        latest = np.searchsorted(held, times, "right") - 1
-        count = int(((latest < 0) | (times - held[latest] > valid_for(name))).sum())
+        series = [frame for frame in others if frame.quantity.name == name]
+        series.sort(key=lambda frame: frame.time)  # type: ignore[arg-type, return-value]
+        count = int(np.count_nonzero(latest_indices(times, series) < 0))
         lacking.setdefault(count, []).append(name)
     for count, names in lacking.items():
         if count:

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from gustfront.core.cf.frames import frames_of_dataset
 from gustfront.core.errors import GustfrontError, log
-from gustfront.core.frames import ReadKeywords, ReadOptions, frames_of_dataset
+from gustfront.core.frames import ReadKeywords, ReadOptions
 from gustfront.core.grid import Grid
 from gustfront.core.observations import (
     checked,
@@ -60,7 +61,9 @@ def ingest(
             key: value for key, value in given.items() if value is not None
         }
         if stored is not None and given["weather"] not in (None, stored.get("weather", "latest")):
-            raise GustfrontError(f"{store} matches weather in another way", "name another output")
+            raise GustfrontError(
+                f"{store} was made with another weather option", "name another output"
+            )
         try:
             observations, fresh = _open_inputs(inputs, store, settings, options, zr)
         except NothingRetrieved as night:

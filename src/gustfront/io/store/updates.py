@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from gustfront.core.cf.frames import frames_of_dataset
 from gustfront.core.errors import GustfrontError, log
-from gustfront.core.frames import ReadOptions, frames_of_dataset
+from gustfront.core.frames import ReadOptions
 from gustfront.core.grid import Grid
 from gustfront.core.observations import (
     assemble,

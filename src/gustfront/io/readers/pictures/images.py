@@ -6,9 +6,11 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -19,16 +21,20 @@ from gustfront.core.progress import track
 from gustfront.core.quantities import Quantity, normalise_unit, resolve_quantity, to_physical
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.paths import time_in_name
+from gustfront.io.readers import first_bytes
 from gustfront.io.readers.coding import Coding, parse_scales
 from gustfront.io.readers.pictures.palettes import DRY, Palette, read_palette
 from gustfront.io.readers.pictures.placing import Crop, grid_of, parse_crop, side_files
 from gustfront.io.readers.registry import Batch
 
 _MAX_PIXELS, _MAX_FRAMES = 64_000_000, 500
+_BEYOND_RANGE_SHARE = 0.02
+"""Labels and legends leave fewer pixels unknown than this."""
 _FORMATS = ("PNG", "GIF", "WEBP", "JPEG")
+_PLAIN_WEBP = (b"WEBPVP8 ", b"WEBPVP8L")
 _IN_COLOUR = "is in colour, not in grey", "give its legend with --palette"
 
-Decoder = Callable[[Image.Image], Field]
+Decoder = Callable[[Path, int, Crop], Field]
 
 
 def scan_together(paths: Sequence[Path], options: ReadOptions) -> Batch:
@@ -51,10 +57,25 @@ def scan_together(paths: Sequence[Path], options: ReadOptions) -> Batch:
             frames += _frames(
                 path, parse_crop(options.crop, width, height), count, palette, options
             )
-    if palette and len(frames) > 1:
-        frames[-1].load()  # a legend that does not fit is refused before any work starts
+    if frames:
+        newest = frames[-1].load()  # a legend that does not fit is refused before any work starts
+        if frames[-1].quantity.hazard == "rain" and options.coverage is None:
+            _require_range(frames[-1].source, newest)
+        if len(frames) > 1:  # a live feed would keep every one of its frames
+            frames[-1] = replace(frames[-1], load=partial(np.copy, newest))
     sides = [side for path in paths for side in side_files(path)]
     return Batch([*paths, *sides], frames, skipped=skipped)
+
+
+def _require_range(source: str, field: Field) -> None:
+    """Many pictures draw the area beyond the radar's range as they draw dry ground."""
+    if np.count_nonzero(np.isnan(field)) < _BEYOND_RANGE_SHARE * field.size:
+        raise GustfrontError(
+            f"{source}: does not show where the radar's range ends, so places that the radar "
+            "cannot see would count as dry",
+            "give the radar's position and range, as in --coverage=14.28,46.07,200km, or give "
+            "--coverage=all if it sees the whole map",
+        )
 
 
 @contextmanager
@@ -107,6 +128,7 @@ def _frames(
             ["scale", "offset"],
         )
     used = frozenset({"crop", "unit", *coded_by, *placed_by})
+    used |= {"coverage"} if quantity.hazard == "rain" else set()
     loads = (partial(_load, path, index, crop, decode) for index in range(count))
     return [
         Frame(None, grid, quantity, load, str(path), period=period, used_options=used)
@@ -135,20 +157,31 @@ def _coding(quantity: Quantity, factor: float, options: ReadOptions) -> Coding:
 
 
 def _load(path: Path, index: int, crop: Crop, decode: Decoder) -> Field:
-    with name_file_in_errors(path), _opened(path) as image:
+    with name_file_in_errors(path):
+        return decode(path, index, crop)
+
+
+def _cropped(path: Path, index: int, crop: Crop) -> Image.Image:
+    with _opened(path) as image:
         image.seek(index)
-        return decode(image.crop(parse_crop(crop, *image.size)))
+        return image.crop(parse_crop(crop, *image.size))
 
 
-def _from_colours(palette: Palette, values: Field, image: Image.Image) -> Field:
-    # Pillow keeps RGB in four bytes already, so it needs no conversion.
-    is_plain = image.mode == "RGB" and "transparency" not in image.info
-    pixels = image.tobytes("raw", "RGBX") if is_plain else image.convert("RGBA").tobytes()
-    packed = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
-    return palette.decode(packed | np.uint32(255 << 24) if is_plain else packed, values)
+def _from_colours(palette: Palette, values: Field, path: Path, index: int, crop: Crop) -> Field:
+    # OpenCV decodes a plain WebP picture in half of Pillow's time.
+    if first_bytes(path)[8:16] in _PLAIN_WEBP:
+        bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        if bgr is None:
+            raise ValueError("it cannot be decoded")
+        left, top, right, bottom = parse_crop(crop, bgr.shape[1], bgr.shape[0])
+        rgba = cv2.cvtColor(bgr[top:bottom, left:right], cv2.COLOR_BGRA2RGBA)
+    else:
+        rgba = np.asarray(_cropped(path, index, crop).convert("RGBA"))
+    return palette.decode(rgba.view("<u4")[..., 0], values)
 
 
-def _from_grey(coding: Coding, image: Image.Image) -> Field:
+def _from_grey(coding: Coding, path: Path, index: int, crop: Crop) -> Field:
+    image = _cropped(path, index, crop)
     if image.mode in ("L", "I;16") and "transparency" not in image.info:
         field = coding.decode(np.asarray(image))
     else:

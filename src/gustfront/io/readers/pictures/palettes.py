@@ -1,4 +1,4 @@
-"""A legend's table of colours and values, and what it makes of a picture's pixels."""
+"""A legend's table of colours and values, and how it decodes a picture."""
 
 import math
 import re
@@ -42,34 +42,43 @@ _NEAREST_FIRST = sorted(
 class _Unlisted:
     """The pixels whose colours the palette lacks. They are few, so only they are worked on."""
 
-    def __init__(self, rows: NDArray[np.intp], columns: NDArray[np.intp], shape: tuple[int, ...]):
-        self.rows, self.columns = rows, columns
-        self._width = shape[1] + 2 * _LINE
+    def __init__(self, starts: bytes, lengths: bytes, shape: tuple[int, ...]) -> None:
+        """From their runs in the flattened picture, as bytes, so that they can key a cache."""
+        first, count = np.frombuffer(starts, np.intp), np.frombuffer(lengths, np.intp)
+        self.places = np.arange(count.sum()) + (first - count.cumsum() + count).repeat(count)
+        rows, columns = np.divmod(self.places, shape[1])
+        self._columns, self._width = shape[1], shape[1] + 2 * _LINE
         mask = np.ones((shape[0] + 2 * _LINE, self._width), bool)
         mask[_LINE:-_LINE, _LINE:-_LINE] = False
-        self._mask, self._places = mask.ravel(), (rows + _LINE) * self._width + columns + _LINE
-        self._mask[self._places] = True
+        self._mask, self._padded = mask.ravel(), (rows + _LINE) * self._width + columns + _LINE
+        self._mask[self._padded] = True
 
     def _has_neighbour(self, which: NDArray[np.intp], down: int, right: int) -> NDArray[np.bool_]:
-        return self._mask[self._places[which] + (down * self._width + right)]
+        return self._mask[self._padded[which] + (down * self._width + right)]
 
+    @cached_property
     def in_areas(self) -> NDArray[np.intp]:
         """Those that lie in a square of 4 x 4 such pixels."""
-        which = np.arange(len(self.rows))
+        which = np.arange(len(self.places))
         for down, right in np.ndindex(4, 4):
             which = which[self._has_neighbour(which, down - 2, right - 2)]
         return which
 
-    def fill(self, field: Field) -> None:
-        """Each takes the nearest listed pixel, if that is close."""
-        which = np.arange(len(self.rows))
+    @cached_property
+    def nearest_listed(self) -> NDArray[np.intp]:
+        """For each, the place of the nearest listed pixel, or its own if none is close."""
+        which, nearest = np.arange(len(self.places)), self.places.copy()
         for down, right in _NEAREST_FIRST:
             if not len(which):
                 break
             waiting = self._has_neighbour(which, down, right)
-            rows, columns = self.rows[which[~waiting]], self.columns[which[~waiting]]
-            field[rows, columns] = field[rows + down, columns + right]
+            nearest[which[~waiting]] += down * self._columns + right
             which = which[waiting]
+        return nearest
+
+
+_unlisted = lru_cache(maxsize=2)(_Unlisted)
+"""Borders and labels lie in the same place in picture after picture."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,15 +106,15 @@ class Palette:
             self._learn(np.unique(colours[classes == _UNSEEN]))
             classes = self._classes[colours]
         by_class = np.concatenate([np.full(_FIRST, np.nan, np.float32), values])
-        field = by_class[classes].repeat(lengths).reshape(packed.shape)
-        first, count = starts[classes == _UNLISTED], lengths[classes == _UNLISTED]
-        places = np.arange(count.sum()) + (first - count.cumsum() + count).repeat(count)
-        rows, columns = np.divmod(places, packed.shape[1])
-        unlisted = _Unlisted(rows, columns, packed.shape)
+        field, lacking = by_class[classes].repeat(lengths), classes == _UNLISTED
+        # Smoothed lines have many colours, which change with the rain under them.
+        ends = np.flatnonzero(np.diff(lacking, prepend=False, append=False))
+        first, last = np.append(starts, flat.size)[ends].reshape(-1, 2).T
+        unlisted = _unlisted(first.tobytes(), (last - first).tobytes(), packed.shape)
         rain = lengths[np.isfinite([np.nan] * _FIRST + self.values.tolist())[classes]]
-        _check_fit(packed, unlisted, rain.sum())
-        unlisted.fill(field)
-        return field
+        _check_fit(flat, unlisted, rain.sum())
+        field[unlisted.places] = field[unlisted.nearest_listed]
+        return field.reshape(packed.shape)
 
     def _learn(self, colours: NDArray[np.uint32]) -> None:
         rows = np.flatnonzero(self.colours != _TRANSPARENT)
@@ -124,8 +133,8 @@ def _opaque(packed: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 def _check_fit(packed: NDArray[np.uint32], unlisted: _Unlisted, rain: int) -> None:
     """Borders and labels are thin and few. Areas of other colours mean another legend."""
-    strays = packed[unlisted.rows, unlisted.columns] & _WHITE
-    wide = strays[unlisted.in_areas()]
+    strays = packed[unlisted.places] & _WHITE
+    wide = strays[unlisted.in_areas]
     if len(_vivid(wide)) > 10:
         odd = _vivid(wide)
     elif len(wide) > 0.01 * packed.size or len(strays) > 0.25 * packed.size:
@@ -194,7 +203,7 @@ def _value_column(names: list[str], table: pd.DataFrame) -> str:
     named = [name for name in numeric if re.search(r"value|dbz|mm|rain|refl", name.lower())]
     if len(found := named or numeric) != 1:
         raise GustfrontError(
-            f"has {len(found)} columns that could hold the values", "keep one beside the colours"
+            f"has {len(found)} columns that could hold the values", "keep only one such column"
         )
     return found[0]
 

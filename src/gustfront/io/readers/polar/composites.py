@@ -70,6 +70,11 @@ def scan_together(paths: Sequence[Path], options: ReadOptions) -> Batch:
             skipped[path] = error
     if not volumes:
         return Batch(skipped, skipped=skipped)
+    for name in sorted(options.given & {"missing", "coverage"}):
+        raise GustfrontError(
+            "polar volumes state where their radars see, and where there is no echo",
+            f"leave out --{name}",
+        )
     pixel = 1000.0 if options.pixel_size is None else parse_length(options.pixel_size, "pixel size")
     if not 50 <= pixel <= 20_000:
         raise GustfrontError(f"a composite has pixels of 50 m to 20 km, not of {pixel:g} m")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -15,6 +16,10 @@ _POINT_GATES, _SPECKLE_GATES = 6, 5
 _NEAR = 75_000.0
 _SPOKE_SHARE, _SPOKE_CONTRAST = 0.3, 10.0
 _CLUTTER_CONTRAST, _CLUTTER_HEIGHT = 100.0, 1500.0
+_ROUGH_DB, _ROUGH_CONTRAST, _ROUGH_HEIGHT = 2.5, 10.0, 3500.0
+_ROUGH_GATE, _ROUGH_WINDOW = 500.0, (11, 9)  # metres; gates and rays
+_CLEAR_OF_GROUND = 1.15
+"""Degrees above the lowest sweep, from which the main lobe no longer meets the same targets."""
 _BLOCKED_CONTRAST, _BLOCKED_LENGTH, _BLOCKED_SHARE = 4.0, 20_000.0, 0.8
 
 
@@ -26,26 +31,39 @@ def lowest_good_beam(sweeps: Sequence[Sweep], gate: float) -> tuple[Field, Field
     """
     rays = 720 if sweeps[0].shape[0] > 540 else 360
     ground = gate * (np.arange(math.ceil(max(each.reach for each in sweeps) / gate)) + 0.5)
-    z = _cleaned(sweeps[0], rays, ground)
+    raw = _resampled(sweeps[0], rays, ground)
+    z = _cleaned(raw.copy(), sweeps[0], ground)
     height = np.tile(beam(ground, sweeps[0].elevation)[1].astype(np.float32), (rays, 1))
     # One that overlaps the lowest by over half a beam's width cannot show what is wrong with it.
     above = [each for each in sweeps if each.elevation > sweeps[0].elevation + 0.45]
+    cleaned = cache(lambda sweep: _cleaned(_resampled(sweep, rays, ground), sweep, ground))
     for sweep in above or sweeps[1:]:
         is_check = bool(above) and sweep is above[0]
         wrong = np.isnan(z)
         if not (is_check or wrong[:, ground < sweep.reach].any()):
             continue
-        upper, level = _cleaned(sweep, rays, ground), beam(ground, sweep.elevation)[1]
+        upper, level = cleaned(sweep), beam(ground, sweep.elevation)[1]
         if is_check:
             wrong |= _is_clutter(z, upper, level) | _is_blocked(z, upper, gate)[:, None]
         wrong &= ~np.isnan(upper)
         np.copyto(z, upper, where=wrong)
         np.copyto(height, level.astype(np.float32), where=wrong)
+    if above:
+        clear = (each for each in above if each.elevation > sweeps[0].elevation + _CLEAR_OF_GROUND)
+        high = next(clear, above[-1])
+        level = beam(ground, high.elevation)[1].astype(np.float32)
+        if (gates := np.count_nonzero(level < _ROUGH_HEIGHT)) > _ROUGH_WINDOW[0]:
+            near = z[:, :gates]
+            if (rough := _is_rough(raw[:, :gates], gate) & (near > _ECHO)).any():
+                upper = cleaned(high)[:, :gates]
+                rough &= near > _ROUGH_CONTRAST * upper
+                np.copyto(near, upper, where=rough)
+                np.copyto(height[:, :gates], level[:gates], where=rough)
+                _remove_speckle(z)
     return z, height
 
 
-def _cleaned(sweep: Sweep, rays: int, ground: NDArray[np.float64]) -> Field:
-    z = _resampled(sweep, rays, ground)
+def _cleaned(z: Field, sweep: Sweep, ground: NDArray[np.float64]) -> Field:
     _remove_spokes(z[:, : np.searchsorted(ground, sweep.reach)])
     _remove_points(z, int(np.searchsorted(ground, _NEAR)))
     _remove_speckle(z)
@@ -117,6 +135,17 @@ def _remove_speckle(z: Field) -> None:
 def _is_clutter(z: Field, upper: Field, level: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Rain does not fade by 20 dB between two beams that are both near the ground."""
     return (level < _CLUTTER_HEIGHT) & (z > _CLUTTER_CONTRAST * np.maximum(upper, 0.1))
+
+
+def _is_rough(z: Field, gate: float) -> NDArray[np.bool_]:
+    """Ground echoes jump from gate to gate. Rain does not, even at the edge of a small shower."""
+    stride = max(round(_ROUGH_GATE / gate), 1)
+    margin = _ROUGH_WINDOW[1]
+    dbz = 10 * np.log10(np.fmax(np.pad(z[:, ::stride], ((margin,) * 2, (0, 0)), "wrap"), _ECHO))
+    jumps = cv2.blur(abs(dbz - cv2.medianBlur(dbz, 3)), _ROUGH_WINDOW)
+    echo = cv2.blur((dbz > 0).astype(np.float32), _ROUGH_WINDOW)
+    rough = jumps > _ROUGH_DB * np.maximum(echo, 1e-3)
+    return np.asarray(rough[margin:-margin].repeat(stride, axis=1)[:, : z.shape[1]])
 
 
 def _is_blocked(z: Field, upper: Field, gate: float) -> NDArray[np.bool_]:

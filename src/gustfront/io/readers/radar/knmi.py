@@ -48,7 +48,8 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
             _frame(path, file, image, about, grid, time, step, options)
             for (image, about), time in zip(images.items(), times, strict=True)
         ]
-    return [replace(f, issued=start) if f.time and f.time > start else f for f in frames]
+    # Even lead 0 is no observation, since it reads as dry where no radar sees.
+    return [replace(frame, issued=start) for frame in frames]
 
 
 def _pick(file: Hdf5File, options: ReadOptions) -> dict[str, dict[str, Any]]:

@@ -14,7 +14,7 @@ from gustfront.io.readers.compressed import read_unpacked
 from gustfront.io.readers.weather import grib_messages as grib
 
 # NSSL's own table. By discipline, category and number: quantity, unit, period.
-# Their codes for "missing" and "no coverage" are all below what `to_physical` accepts.
+# `to_physical` makes NaN of "no coverage", and no echo of the -99 in reflectivity products.
 _PRODUCTS: dict[tuple[int, ...], tuple[str, str | None, np.timedelta64 | None]] = {
     (209, 6, 1): ("rain_rate", "mm h-1", None),  # PrecipRate
     (209, 6, 37): ("rain_rate", "mm", np.timedelta64(1, "h")),  # MultiSensor_QPE_01H_Pass2

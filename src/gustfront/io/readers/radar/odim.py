@@ -1,4 +1,4 @@
-"""ODIM HDF5 composites and nowcasts, with the ways in which providers bend the standard."""
+"""ODIM HDF5 composites and nowcasts, also where providers depart from the standard."""
 
 import re
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ _QUANTITIES = {
     **dict.fromkeys(("DBZH", "DBZ", "DBZV", "TH", "TV"), ("reflectivity", "dBZ")),
     "VIL": ("vil", "kg m-2"),
 }
+_SECOND = np.timedelta64(1, "s")
 _UNLABELLED = "unlabelled data"
 _LEAD_IN_NAME = re.compile(r"_ft(\d{1,3})(?![\da-z])|_(\d{3})-hd5$", re.IGNORECASE)
 """In minutes, as CHMI and DWD write it."""
@@ -96,7 +97,7 @@ def _frame(path: Path, file: Hdf5File, layer: _Layer, options: ReadOptions) -> F
     label, unit = _QUANTITIES.get(layer.name, (layer.name, None))
     quantity = resolve_quantity([label], options.unit or unit, options.quantity)
     nominal, start, end = (_time(what, prefix) for prefix in ("", "start", "end"))
-    period = options.period_of(quantity, unit, end - start if start and end else None)
+    period = options.period_of(quantity, unit, _period(start, end))
     time = (end or nominal) if period else (nominal or end or start)
     issued = None
     named = _LEAD_IN_NAME.search(path.name)
@@ -118,6 +119,13 @@ def _frame(path: Path, file: Hdf5File, layer: _Layer, options: ReadOptions) -> F
     load = partial(load_hdf5, path, layer.array, coding)
     frame = Frame(time, grid, quantity, load, issued=issued, period=period)
     return frame if where.get("projdef") else frame.using("crs")
+
+
+def _period(start: np.datetime64 | None, end: np.datetime64 | None) -> np.timedelta64 | None:
+    if not (start and end):
+        return None
+    # CHMI's totals start one second after the minute.
+    return end - start + _SECOND * int((end - start) % MINUTE == MINUTE - _SECOND)
 
 
 def _is_simulated(file: Hdf5File, layer: _Layer) -> bool:
@@ -156,7 +164,9 @@ def _time(what: dict[str, Any], prefix: str) -> np.datetime64 | None:
     try:
         return np.datetime64(datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}"), "s")
     except ValueError:
-        raise GustfrontError(f"its {prefix}date and time, {date} {clock}, are no time") from None
+        raise GustfrontError(
+            f"its {prefix}date and time, {date} {clock}, are not a valid time"
+        ) from None
 
 
 def _read_grid(shape: tuple[int, int], where: dict[str, Any], given_crs: str | None) -> Grid:

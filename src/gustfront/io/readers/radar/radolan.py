@@ -35,7 +35,9 @@ def scan(path: Path, options: ReadOptions) -> list[Frame] | None:
         raise NotObservations(f"is DWD's product {product}, which is not rain or reflectivity")
     header = _wradlib().io.parse_dwd_composite_header(head[: start - 1].decode("latin-1"))
     if header["radarid"] != "10000":
-        raise GustfrontError("is from a single DWD radar, not a composite", "give its volumes")
+        raise GustfrontError(
+            "is from a single DWD radar, not a composite", "give that radar's polar volumes"
+        )
     grid = _grid(header["nrow"], header["ncol"], header.get("formatversion", 3) >= 5)
     quantity, period, factor = QUANTITIES["reflectivity"], None, 1.0
     if product in _TOTALS:

@@ -8,9 +8,9 @@ import numpy as np
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, NotObservations
+from gustfront.core.frame_times import space_evenly
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid, parse_length
-from gustfront.core.observations import space_evenly
 from gustfront.core.quantities import Quantity, get_quantity, to_physical
 from gustfront.io.readers.coding import parse_scales
 
@@ -35,7 +35,10 @@ def scan(path: Path, options: ReadOptions) -> list[Frame]:
         size = parse_length(options.pixel_size, "pixel size")
         grid = Grid((rows, columns), size / 2, (rows - 0.5) * size, size, size)
     if array.dtype.kind in "iu" and options.scale is None:
-        raise GustfrontError("holds whole numbers", "give what multiplies them with --scale, or 1")
+        raise GustfrontError(
+            "holds whole numbers, which may be codes",
+            "give their factor with --scale, even if it is 1",
+        )
     frames = []
     for place, (name, scale) in enumerate(zip(names, scales, strict=True)):
         if name != "_":
@@ -59,7 +62,7 @@ def _by_variable(array: np.ndarray, count: int) -> np.ndarray:
     axes = [axis for axis in (0, 1, 3) if array.ndim == 4 and array.shape[axis] == count]
     if len(axes) != 1 or array.dtype.kind not in "fiu":
         raise GustfrontError(
-            f"has shape {array.shape} of {array.dtype}, in which no one axis fits the {count} "
+            f"has shape {array.shape} of {array.dtype}, in which no single axis fits the {count} "
             "variables named",
             "it must be (time, y, x), with one more axis for several",
         )

@@ -10,9 +10,9 @@ from PIL import Image
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
+from gustfront.core.frame_times import space_evenly
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.grid import Grid
-from gustfront.core.observations import space_evenly
 from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.readers.registry import Batch

@@ -65,7 +65,9 @@ def scan_together(files: Collection[Path], options: ReadOptions) -> Batch | None
     above = (folder / CATALOGUE for folder in stores[0].parents[:4])
     catalogue = next(filter(Path.is_file, (*named, *above)), None)
     if catalogue is None:
-        raise GustfrontError(f"{stores[0]}: its times and places are in {CATALOGUE}", "add that")
+        raise GustfrontError(
+            f"{stores[0]}: its times and places are in {CATALOGUE}", "add that file"
+        )
     with name_file_in_errors(catalogue):
         rows = _read_catalogue(catalogue)
     present = {path.name: path for path in stores}

@@ -9,12 +9,13 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field
+from gustfront.core.cf.frames import frames_of_variable, report_left_out
 from gustfront.core.cf.layout import Layout, read_layout
 from gustfront.core.cf.packing import unpack
 from gustfront.core.cf.times import read_times
 from gustfront.core.cf.variables import GRID_RELATIVE, is_field
 from gustfront.core.errors import GustfrontError, NotObservations
-from gustfront.core.frames import Frame, ReadOptions, frames_of_variable, report_left_out
+from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.quantities import find_quantity, normalise_unit
 from gustfront.core.weather import WEATHER, weather_factor, weather_values
 from gustfront.io.readers import cf

@@ -26,7 +26,7 @@ _PROJECTIONS = {
 }
 _EARTH = "+R=6370000"
 _FIELDS = {
-    "reflectivity": ("REFD_COM", "REFL_10CM", "REFD_MAX", "REFD"),
+    "reflectivity": ("REFD_COM", "COMPOSITE_REFL_10CM", "REFL_10CM", "REFD_MAX", "REFD"),
     "wind_gust": ("WSPD10MAX",),
     "u10": ("U10",),
     "v10": ("V10",),
@@ -48,6 +48,8 @@ def scan_dataset(data: xr.Dataset, options: ReadOptions, fetch: Fetch) -> list[F
         factor = options.factor(quantity, quantity.unit, None) if options.variable else 1.0
         marks = frozenset([GRID_RELATIVE] * (name in ("U10", "V10") and grid.is_projected))
         for index, time in enumerate(times):
+            if name.endswith("MAX") and time == start:  # a maximum over no time is written as 0
+                continue
             load = partial(_decode, partial(_read, fetch, name, index), quantity, factor)
             frames.append(Frame(time, grid, quantity, load, marks=marks, modelled=True))
     used = (
@@ -103,7 +105,7 @@ def _read_grid(data: xr.Dataset) -> Grid:
     )
     if not np.allclose(first, last):
         raise GustfrontError(
-            "its nest moves, so its frames lie on no one grid", "give a fixed domain"
+            "its nest moves, so its frames do not share one grid", "give a fixed domain"
         )
     grid = Grid.from_centres(
         *axes_of_positions(first[0], first[1], crs), crs, "m" if template else "degrees"
