@@ -5,6 +5,7 @@ import io
 import itertools
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -13,7 +14,9 @@ import gustfront
 from benchmarks.common import DATA, print_table
 from benchmarks.radar_readers import cpu_seconds
 from gustfront.core.grid import Grid, transformer
-from gustfront.io.readers.polar import gridding
+from gustfront.core.quantities import rain_from_reflectivity
+from gustfront.io.readers.polar import composites, gridding, lowest_beam
+from gustfront.io.readers.polar.volumes import beam
 
 
 def agreement(paths: list[Path]) -> dict[str, tuple[float, float, float]]:
@@ -38,6 +41,26 @@ def agreement(paths: list[Path]) -> dict[str, tuple[float, float, float]]:
             fits[down, right] = np.corrcoef(pair)[0, 1], np.median(pair[0] - pair[1])
         found[f"{name}, {other}"] = *fits[0, 0], np.hypot(*max(fits, key=fits.get))
     return found
+
+
+def _unfiltered(sweeps, gate):
+    """The lowest sweep as it was measured, in place of `lowest_good_beam`."""
+    ground = gate * (np.arange(np.ceil(sweeps[0].reach / gate)) + 0.5)
+    z = lowest_beam._resampled(sweeps[0], 360, ground)
+    return z, np.broadcast_to(beam(ground, sweeps[0].elevation)[1].astype(np.float32), z.shape)
+
+
+def clutter(name: str, paths: list[Path]) -> dict[str, str]:
+    """For each frame on average, without the filters and with them."""
+    with mock.patch.object(composites, "lowest_good_beam", _unfiltered):
+        before = gustfront.open(paths)["reflectivity"].values
+    after = gustfront.open(paths)["reflectivity"].values
+    row = {"Volumes": name}
+    for level in (7, 20):
+        counts = ((each > level).sum() / len(each) for each in (before, after))
+        row[f"Pixels over {level} dBZ"] = "{:,.0f} to {:,.0f}".format(*counts)
+    kept = np.nansum(rain_from_reflectivity(after)) / np.nansum(rain_from_reflectivity(before))
+    return row | {"Rain removed": f"{1 - kept:.1%}"}
 
 
 def against_pyart(path: Path) -> dict[str, str]:
@@ -75,6 +98,8 @@ def against_pyart(path: Path) -> dict[str, str]:
 if __name__ == "__main__":
     volumes = sorted((DATA / "formats/polar").glob("be*"))
     print_table([against_pyart(path) for path in volumes])
+    dry = sorted((DATA / "rain/helchteren-polar").iterdir())
+    print_table([clutter("Helchteren, dry", dry), clutter("Belgium, storms", volumes)])
     print_table(
         [
             {"Radars": pair, "Correlation": f"{r:.2f}", "dB": f"{dB:+.1f}", "km": f"{km:.1f}"}

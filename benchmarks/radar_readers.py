@@ -76,7 +76,7 @@ def compare(name: str, pattern: str, floor: Callable, read: Callable | None = No
     paths = sorted(DATA.glob(pattern))
     read = read or (lambda paths: gustfront.open(paths, **options).load())
     contenders = {"floor": lambda: [floor(path) for path in paths], "ours": lambda: read(paths)}
-    seconds = cpu_seconds(contenders, rounds=3)
+    seconds = cpu_seconds(contenders, rounds=5)
     each = {f"{k}, a file": f"{1000 * s / len(paths):.1f} ms" for k, s in seconds.items()}
     return {"Format": name, **each, "Ratio": f"{seconds['ours'] / seconds['floor']:.2f}"}
 

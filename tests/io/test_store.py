@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+import zarr
 
 import gustfront
 from gustfront import GustfrontError
 from gustfront.io.atomic import exclusive
 from gustfront.io.store import files as store_files
 from gustfront.io.store import updates as store_updates
+from gustfront.io.zarr_chunks import write_plane
 from tests.weather import START, STEP, lonlat_dataset, showers, write_frames
 
 VALUES = showers((24, 32), range(8), (1, 0))
@@ -101,3 +103,20 @@ def test_a_box_on_a_projected_grid(data, tmp_path):
     stored = gustfront.ingest(source, tmp_path / "a.zarr", bbox=(5.3, 51.7, 5.6, 51.9))
     assert stored["rain_rate"].max() == pytest.approx(20.52)
     assert 20 < stored.sizes["y"] < 28
+
+
+@pytest.mark.parametrize("chunks", [(1, 8, 10), (2, 8, 10)])
+def test_a_plane_is_written_in_parts(tmp_path, chunks):
+    array = zarr.create_array(
+        tmp_path,
+        name="a",
+        shape=(2, 24, 32),
+        chunks=chunks,
+        dtype="f4",
+        fill_value=np.nan,
+        zarr_format=2,
+    )
+    write_plane(tmp_path, array, (1,), VALUES[0, 8:, 20:], (8, 20))
+    expected = np.full(array.shape, np.nan)
+    expected[1, 8:, 20:] = VALUES[0, 8:, 20:]
+    np.testing.assert_array_equal(array[:], expected)

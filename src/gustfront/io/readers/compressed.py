@@ -1,11 +1,12 @@
 """Files that providers publish plain, gzipped or bzipped."""
 
 import bz2
-import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from isal import igzip
 
 GZIP, BZIP = b"\x1f\x8b", b"BZh"
 
@@ -14,7 +15,7 @@ GZIP, BZIP = b"\x1f\x8b", b"BZh"
 def unpacking(path: Path) -> Iterator[Any]:
     with path.open("rb") as raw:
         head = raw.peek(3)
-        opener: Any = gzip.open if head.startswith(GZIP) else bz2.open
+        opener: Any = igzip.open if head.startswith(GZIP) else bz2.open
         yield opener(raw) if head.startswith((GZIP, BZIP)) else raw
 
 

@@ -1,5 +1,7 @@
-"""Reading HDF5 headers quickly. h5py's own objects cost more than a small radar image does."""
+"""Reading HDF5 files quickly. h5py's own objects cost more than a small radar image does."""
 
+import itertools
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -7,13 +9,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5s, h5t, h5z
+from isal import isal_zlib
 
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.io.readers.coding import Coding
 
+_DEFLATED = ([h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+_SMALL_CHUNK = 2**14
+"""In bytes. HDF5's own loop is faster for chunks below this size."""
 _ACCESS = h5p.create(h5p.FILE_ACCESS)
 _ACCESS.set_file_locking(False, False)
 _ACCESS.set_fclose_degree(h5f.CLOSE_WEAK)
@@ -67,15 +74,49 @@ class Hdf5File:
     def plain_array(self, name: str) -> tuple[tuple[int, ...], Any] | None:
         """Its shape and type, or None if it has a compression that h5py lacks."""
         array = h5d.open(self._file, name.encode())
-        storage = array.get_create_plist()
-        filters = (storage.get_filter(index)[0] for index in range(storage.get_nfilters()))
+        filters = _filters(array.get_create_plist())
         return (array.shape, array.dtype) if all(map(h5z.filter_avail, filters)) else None
 
     def read(self, name: str) -> np.ndarray:
         with closing(h5d.open(self._file, name.encode())) as array:
             values = np.empty(array.shape, array.dtype.newbyteorder("="))
-            array.read(h5s.ALL, h5s.ALL, values)
+            if not _inflate_into(values, array):
+                array.read(h5s.ALL, h5s.ALL, values)
         return values
+
+
+def _inflate_into(values: np.ndarray, array: Any) -> bool:
+    """Read large deflated chunks with ISA-L, if the array has them and nothing else.
+
+    It is several times faster than HDF5's zlib, and other threads can run meanwhile.
+    """
+    storage = array.get_create_plist()
+    filters = _filters(storage)
+    if filters not in _DEFLATED or values.dtype.kind not in "iuf":
+        return False
+    shape, stored = storage.get_chunk(), array.dtype
+    size = math.prod(shape) * stored.itemsize
+    counts = [-(-length // side) for length, side in zip(values.shape, shape, strict=True)]
+    is_standard = array.get_type() == h5t.py_create(stored)
+    if not is_standard or size < _SMALL_CHUNK or array.get_num_chunks() != math.prod(counts):
+        return False
+    for corner in itertools.product(*map(range, [0] * values.ndim, values.shape, shape)):
+        skipped_filters, packed = array.read_direct_chunk(corner)
+        if skipped_filters:
+            return False
+        inflater = isal_zlib.decompressobj()
+        chunk = np.frombuffer(inflater.decompress(packed, size + 1), np.uint8)
+        if not inflater.eof:
+            raise ValueError("a compressed chunk does not end where it should")
+        if h5z.FILTER_SHUFFLE in filters and stored.itemsize > 1:
+            chunk = cv2.transpose(chunk.reshape(stored.itemsize, -1))
+        part = values[tuple(map(slice, corner, np.add(corner, shape)))]
+        part[...] = chunk.view(stored).reshape(shape)[tuple(map(slice, part.shape))]
+    return True
+
+
+def _filters(storage: Any) -> list[int]:
+    return [storage.get_filter(index)[0] for index in range(storage.get_nfilters())]
 
 
 def _value(attribute: Any) -> Any:
