@@ -25,6 +25,8 @@ MAX_AGE = 60.0
 _STANDS_FOR_A_RATE = 15 * MINUTE
 """The longest period whose mean rain is scored against a single frame."""
 _NEAREST, _CANDIDATES = 4, 32
+_LONGEST_WAIT, _IRREGULAR_STEP = 15 * MINUTE, 10 * MINUTE
+_EPOCH = np.datetime64(0, "s")
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def station_frames(
             stations, radius, None if size is None else parse_length(size, "pixel size")
         )
     step = None if options.interval is None else parse_duration(options.interval, "interval")
-    readings = readings_at(stations, _slots(stations, step, source), MAX_AGE)
+    readings = readings_at(stations, _frame_times(stations, step, source), MAX_AGE)
     readings["reading"].attrs["radius_metres"] = radius
     spread, quantity = InverseDistance.of(readings, grid, radius), quantity_of(stations)
     first = Frame(
@@ -87,8 +89,8 @@ def station_frames(
     ]
 
 
-def _slots(stations: xr.Dataset, step: np.timedelta64 | None, source: str) -> Times:
-    """In phase with most readings, and none later than the last."""
+def _frame_times(stations: xr.Dataset, step: np.timedelta64 | None, source: str) -> Times:
+    """In phase with most readings, and none later than the last, unless reports are irregular."""
     times, last = times_of(stations), times_of(stations)[-1]
     present = stations[quantity_of(stations).name].notnull().values
     steps = [own for column in present.T if (own := infer_step(times[column])) is not None]
@@ -96,14 +98,20 @@ def _slots(stations: xr.Dataset, step: np.timedelta64 | None, source: str) -> Ti
         raise GustfrontError(f"{source}: every reading failed a check")
     times, counts = times[present.any(axis=1)], present.sum(axis=1)[present.any(axis=1)]
     own = sorted(steps)[len(steps) // 2] if steps else MINUTE
-    step = step or own
-    offsets = (times - np.datetime64(0, "s")) % min(own, step)
-    phase = np.datetime64(int(np.bincount(offsets.astype(int), counts).argmax()), "s")
+    is_slow = own > _LONGEST_WAIT or bool(60 * MINUTE % own)
+    if is_slow and ((times - times[0]) % own).any():
+        # Airports report hourly, and at once when a squall comes. That report cannot wait.
+        step, own, phase = step or _IRREGULAR_STEP, int(MAX_AGE) * MINUTE, _EPOCH
+        last += (phase - last) % min(step, _IRREGULAR_STEP)
+    else:
+        step = step or own
+        offsets = (times - _EPOCH) % min(own, step)
+        phase = np.datetime64(int(np.bincount(offsets.astype(int), counts).argmax()), "s")
     following = times + (phase - times) % step
-    # With a step shorter than the stations', a reading stands for all the slots until the next.
+    # With a step shorter than the stations', a reading stands for all the frames until the next.
     repeats = step * np.arange(math.ceil(min(own / MINUTE, MAX_AGE) / (step / MINUTE)))
-    slots = np.unique(following[:, None] + repeats)
-    return slots[slots <= max(last, slots[0])]
+    frames = np.unique(following[:, None] + repeats)
+    return frames[frames <= max(last, frames[0])]
 
 
 def gridded_again(observations: xr.Dataset, readings: Field) -> xr.Dataset:
@@ -120,7 +128,7 @@ def interpolated(observations: xr.Dataset) -> xr.Dataset:
     """With readings linear in time, as the wind paper has them. This looks into the future."""
     if STATION not in observations.dims:
         return observations
-    minutes = (times_of(observations) - np.datetime64(0, "s")) / MINUTE
+    minutes = (times_of(observations) - _EPOCH) / MINUTE
     carried = observations["reading"].values
     linear = carried.copy()
     for station, ages in enumerate(observations["reading_age"].values.T):
