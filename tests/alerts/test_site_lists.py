@@ -8,6 +8,7 @@ import shapely
 
 from gustfront import GustfrontError
 from gustfront.alerts.settings import load_settings, read_areas
+from gustfront.alerts.sites.site import Rule
 
 
 def read(folder, text, threshold=None):
@@ -100,3 +101,28 @@ def test_the_catchments_of_the_mulde(data):
     assert len(sites) == 430  # one of the 431 shapes is listed twice
     square_metres = pyproj.Geod(ellps="WGS84").geometry_area_perimeter(sites[0].geometry)[0]
     assert abs(square_metres) == pytest.approx(6_885_664, rel=1e-3)  # its AREA attribute
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Nr;Ort;Breite;Länge;threshold;sector\n1;Aa;52,5;-5;>= 60 km/h;SW-NW\n",
+        "Airport,lat,Longitude West,threshold (km/h),sector\nAa,52°30'N,5,≥60,225-315\n",
+        "name,lat,lon,threshold,sector\n,deg,deg W,km/h,deg\nAa,52.5,5,60,225 to 315\n",
+    ],
+)
+def test_a_list_as_people_type_it(tmp_path, text):
+    (site,) = read(tmp_path, text)
+    assert (site.name, site.geometry.x, site.geometry.y) == ("Aa", -5, 52.5)
+    assert site.rules == (Rule(60, "km/h", sector=(225, 315)),)
+
+
+def test_a_mistake_is_given_with_its_line(tmp_path):
+    with pytest.raises(GustfrontError, match=r"line 4 \('B'\): probability = '30': write it like"):
+        read(tmp_path, "Sites\nname,lat,lon,threshold,probability\nA,52,5,4,\nB,51,4,4,30\n")
+
+
+def test_giving_the_last_site_a_rule_does_not_stop_the_warnings(tmp_path, caplog):
+    sites = read(tmp_path, "name,lat,lon,threshold\nA,52,5,8\n", 4)
+    assert [rule.level for rule in sites[0].rules] == [8]
+    assert "every site has a rule of its own" in caplog.text

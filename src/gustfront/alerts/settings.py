@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from gustfront.alerts.sites.entries import Entry, sites_from
 from gustfront.alerts.sites.files import read_sites
 from gustfront.alerts.sites.site import Site
-from gustfront.core.errors import GustfrontError
+from gustfront.core.errors import GustfrontError, notify
 from gustfront.core.times import parse_duration
 from gustfront.io.atomic import PathLike
 from gustfront.io.settings import beside, explain, plain_keys, read_toml, refusing
@@ -65,7 +65,7 @@ def load_settings(
         for meant in difflib.get_close_matches(key, own, 1, 0.8):
             raise GustfrontError(f"{file}: unknown config key {key!r}", f"did you mean {meant!r}?")
     check_webhook(webhook)
-    # A config's webhook is the service's: trying an old forecast must not call anyone out.
+    # A config's webhook is the service's: trying an old forecast must not alert anyone.
     keys = {key: value for key, value in keys.items() if key in own} | {"webhook": webhook}
     try:
         return WarningSettings.model_validate(keys)
@@ -101,8 +101,8 @@ def with_sites(
         rule = {key: value for key, value in rule.items() if key not in ("total", "period")}
         rule["threshold"] = threshold
     if sites is not None and Path(sites).suffix.lower() == ".toml":
-        settings["sites"] = load_settings(sites, threshold, None, rule).sites
-    elif sites is not None:
+        return settings | {"sites": load_settings(sites, threshold, None, rule).sites}
+    if sites is not None:
         settings["sites"] = read_sites(Path(sites).expanduser(), rule)
     elif file is not None and isinstance(listed, str):
         settings["sites"] = read_sites(beside(file.parent, listed), rule)
@@ -111,7 +111,11 @@ def with_sites(
     if rule and sites is None and not settings.get("sites"):
         raise GustfrontError("there is a rule for warnings, but no sites", "give --sites")
     if threshold is not None and not any(site.has_common_rule for site in settings["sites"]):
-        raise GustfrontError("every site has a rule of its own", "leave out --threshold")
+        # It is a default for a list that people edit, so one more rule must not stop the warnings.
+        notify(
+            "every site has a rule of its own, so none takes the common threshold",
+            "you can leave out --threshold",
+        )
     return settings
 
 

@@ -48,7 +48,7 @@ _SECTIONS = {
             "ROLE=HEADER,...",
             "Say what the columns hold if their headers are unusual, such as speed=FF,time=T.",
         ),
-        "date_order": ("ORDER", "Give dmy if 01/02 is 1 February, and mdy if it is January 2."),
+        "date_order": ("ORDER", "The order of day, month and year in dates: dmy, mdy or ymd."),
         "radius": ("SIZE", "How far a reading reaches on the map. The default is 15km."),
     },
     "Reading satellite AOD": {

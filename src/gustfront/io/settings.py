@@ -33,8 +33,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise GustfrontError(f"cannot read {path}: {error.strerror}") from None
     except tomllib.TOMLDecodeError as error:
         raise GustfrontError(f"{path} is not TOML: {error}", _toml_hint(text, error)) from None
+    except UnicodeError:
+        raise GustfrontError(f"{path} is not in UTF-8", "save it with that encoding") from None
     except (ValueError, RecursionError) as error:
-        raise GustfrontError(f"{path} is not TOML in UTF-8: {error}") from None
+        raise GustfrontError(f"{path} is not TOML: {error}") from None
 
 
 def _toml_hint(text: str, error: Exception) -> str | None:
@@ -55,7 +57,11 @@ def explain(mistake: Mapping[str, Any], what: str, known: Iterable[str]) -> Gust
     key = ".".join(part for part in mistake["loc"] if isinstance(part, str))
     if mistake["type"] == "extra_forbidden":
         return GustfrontError(f"unknown {what} key {key!r}", suggest(key, known))
-    cause = mistake["msg"].removeprefix("Value error, ")
+    if mistake["type"] == "missing":
+        return GustfrontError(f"the {what} has no {key!r}", "add that key")
+    cause = re.sub(
+        "^(Input|String) should", "it must", mistake["msg"].removeprefix("Value error, ")
+    )
     given = "" if isinstance(mistake["input"], dict) else f" = {mistake['input']!r:.100}"
     cause = f"{what} {key or 'settings'}{given}: {cause[0].lower()}{cause[1:]}"
     refusal = getattr(mistake.get("ctx", {}).get("error"), "__cause__", None)

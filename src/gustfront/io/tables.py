@@ -29,6 +29,7 @@ MISSING = frozenset(
 
 _TITLE_LINES = 200
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".cwind", ".metar")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _skipped: ContextVar[list[str] | None] = ContextVar("skipped", default=None)
 
@@ -69,7 +70,9 @@ def read_bytes(path: Path, limit: int, start: int = 0) -> bytes:
 
 def decode(data: bytes) -> str:
     found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
-    return str(found.best() or "").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    # The library would rank Windows-1252 higher where UTF-8 gives symbols that are rare in prose.
+    text = str(min(found, key=lambda match: match.encoding != "utf_8", default=""))
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -78,9 +81,13 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def read_whole(path: Path, start: int = 0) -> bytes:
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise GustfrontError(f"{path}: spreadsheet files are not read", "save the sheet as CSV")
     data = read_bytes(path, MAX_TABLE_BYTES + 1, start)
     if len(data) > MAX_TABLE_BYTES:
-        raise GustfrontError(f"{path} is past the limit of 1 GB for a table", "split it")
+        raise GustfrontError(
+            f"{path} is past the limit of 1 GB for a table", "split it into several files"
+        )
     return data
 
 
@@ -148,10 +155,16 @@ def read_rows(text: str, header: Header, path: Path, *, growing: bool = True) ->
     except pd.errors.ParserError as error:
         bad_rows(f"{path}: {str(error).split('error: ')[-1].strip()}, counting from its header")
         cells = _cells(re.sub(r'(?m)^[^"\n]*(?:"[^"\n]*"[^"\n]*)*"[^"\n]*$', "", rows), header)
-    *columns, spare = (_categories(column) for column in cells)
-    slipped = _where(spare, lambda cell: cell != "" and not header.has_rest)
+    columns, spare = [_categories(column) for column in cells[:-1]], cells[-1]
+    slipped = (spare != "") & (not header.has_rest)
+    slipped[slipped] = [not cell.isspace() for cell in spare[slipped]]
     for row in np.flatnonzero(slipped)[:1]:
-        bad_rows(f"{path}, line {first + row}: has more fields than the header")
+        bad_rows(
+            f"{path}, line {first + row}: has more fields than the header",
+            "if numbers have a decimal comma, separate the columns with semicolons"
+            if header.separator == ","
+            else None,
+        )
     start = names[0].casefold()
     is_data, firsts = ~slipped, "\n".join(["", *columns[0].categories.to_numpy(), ""]).casefold()
     if any(mark in firsts for mark in ("\n\n", "#", f"\n{start}\n")):
@@ -170,8 +183,8 @@ def _is_no_data(cells: list[str], header: Header) -> bool:
     return repeated or (cells[0][:1] in "#" and not any(cells[1:]))
 
 
-def _cells(rows: str, header: Header) -> list[NDArray[np.object_]]:
-    """With a spare column, which takes a trailing separator and shows a row that has slipped."""
+def _cells(rows: str, header: Header) -> NDArray[np.object_]:
+    """`(column, row)`. A spare column takes a trailing separator, or shows a surplus field."""
     count = len(header.names) + 1
     table = pd.read_csv(
         io.BytesIO((header.separator.join("x" * count) + "\n" + rows).encode()),
@@ -184,14 +197,13 @@ def _cells(rows: str, header: Header) -> list[NDArray[np.object_]]:
         skipinitialspace=True,
         low_memory=False,
     )
-    return [table[column].to_numpy()[1:] for column in range(count)]
+    return np.asarray(table.to_numpy().T[:, 1:])
 
 
 def _categories(cells: NDArray[np.object_]) -> pd.Categorical:
     codes, texts = pd.factorize(cells)
-    stripped = np.array(list(map(str.strip, texts)), object)
-    if (stripped != texts).any():
-        merged, texts = pd.factorize(stripped)
+    if (stripped := list(map(str.strip, texts))) != texts.tolist():
+        merged, texts = pd.factorize(np.array(stripped, object))
         codes = merged[codes]
     return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
 

@@ -85,7 +85,7 @@ def test_the_number_in_a_unit_counts(tmp_path):
     ("options", "cause"),
     [
         ({"period": "1h"}, "not totals"),
-        ({"date_order": "dmy"}, "no date in these tables has the year last"),
+        ({"date_order": "dmy"}, "can be read in only one way"),
         ({"radius": "5km"}, "no option 'radius'"),
         ({"unit": "furlongs m/s"}, "unknown unit"),
         ({"quantity": "rain_rate"}, "has no column of rain_rate; name it with columns='rain="),

@@ -186,3 +186,67 @@ def test_one_name_in_two_spellings_is_one_station(tmp_path):
     opened = gustfront.open_stations(save(table, tmp_path / "a.csv"))
     assert opened.sizes["station"] == 5
     assert opened["wind_speed"].sel(station="Z\u00fcrich").notnull().all()
+
+
+def one_station(folder, header, *rows, **options):
+    lines = [header, *rows]
+    if "lat" not in header.lower():
+        lines = [f"{header};lat;lon", *(f"{row};52;5" for row in rows)]
+    (folder / "A.csv").write_text(
+        "\n".join(f"{'A' if i else 'station'};{line}" for i, line in enumerate(lines)) + "\n",
+        encoding="utf-8",
+    )
+    return gustfront.open_stations(folder / "A.csv", **options).isel(time=0, station=0)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "name", "value"),
+    [
+        ("speed (tenths of m/s)", "55", "wind_speed", 5.5),
+        ("Windgeschwindigkeit in km/h", "36", "wind_speed", 10),
+        ("wind", "36 km/h", "wind_speed", 10),
+        ("wind (km/h)", "36 km/h", "wind_speed", 10),
+        ("wind Bft;wind km/h", "5;36", "wind_speed", 10),
+        ("speed (m/s);direction (rad)", "5;3.1416", "wind_from_direction", 180),
+        ("speed (m/s);lat (S);lon (W)", "5;33.4;70.6", "lon", -70.6),
+        ("speed (m/s);Latitude South;Longitude West", "5;33.4;70.6", "lat", -33.4),
+        ("speed (m/s);lat;lon", "5;52°18'36\"N;W 4°45'", "lon", -4.75),
+        ("speed (m/s);lat;lon", "5;52,3;\u22124,5", "lon", -4.5),
+        ("rain (mm in 24 h)", "48", "rain_rate", 2),
+        ("rain (l/m² per 10 min)", "1", "rain_rate", 6),
+    ],
+)
+def test_what_a_header_or_a_cell_states_is_used(tmp_path, header, cells, name, value):
+    reading = one_station(tmp_path, f"time (UTC);{header}", f"2024-06-13 12:30;{cells}")
+    assert float(reading[name]) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("header", ["speed (m/s x 10)", "speed (m/s*10)", "wind (Bft)"])
+def test_a_unit_that_is_not_understood_is_not_guessed(tmp_path, header):
+    with pytest.raises(GustfrontError, match="unknown unit"):
+        one_station(tmp_path, f"time (UTC);{header}", "2024-06-13 12:30;55")
+
+
+def test_gusts_in_another_unit_do_not_take_that_of_the_mean(tmp_path):
+    reading = one_station(tmp_path, "time (UTC);speed (m/s);gust (Bft)", "2024-06-13 12:30;5;8")
+    assert "wind_gust" not in reading
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "later"),
+    [
+        ("time (UTC)", "Sat 01/06/2024 12:30", "Thu 13/06/2024 12:30"),
+        ("time (UTC)", "24-06-01 12:30", "24-06-02 12:30"),
+        ("time (UTC)", "1.6.2024 12.30", "13.6.2024 9.05"),
+        ("time (UTC\u22125)", "2024-06-01 07:30", "2024-06-01 08:30"),
+    ],
+)
+def test_times_that_a_lenient_parser_would_misread(tmp_path, header, first, later):
+    reading = one_station(tmp_path, f"{header};speed (m/s)", f"{first};5", f"{later};6")
+    assert reading["time"] == np.datetime64("2024-06-01T12:30")
+
+
+@given(st.text(st.characters(categories=["L", "S", "P", "N"]), max_size=20))
+def test_utf_8_is_read_as_utf_8(name):
+    text = f"station,lat,lon\nMühle,52,\u22125\n{name},51,4\n"
+    assert tables.decode(text.encode()) == text

@@ -1,4 +1,4 @@
-"""What the columns of a list of sites mean, and what is done with those that mean nothing here."""
+"""What the columns of a list of sites mean, and which unknown columns may be skipped."""
 
 import difflib
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from gustfront.alerts.sites.entries import ALIASES, Entry
 from gustfront.core.errors import GustfrontError
+from gustfront.io.degrees import is_south_or_west
 from gustfront.io.settings import plain_key
 from gustfront.io.tables import MISSING
 
@@ -22,7 +23,7 @@ WITH_UNITS = (
     "heading",
 )
 _UNIT = r"mm|cm|in|inch(?:es)?|(?:mm|in|km|m)[/_]?[hs]r?|kts?|knots|mph|dbz|k?m|mi|%|min|h|hours"
-_DEGREES = r"deg(?:rees)?|dd|wgs_?84|°"
+_DEGREES = r"deg(?:rees)?|dd|wgs_?84|°|north|south|east|west"
 _MEANT = {
     **{key: key for key in WITH_UNITS},
     **dict.fromkeys(("duration", "hours", "minutes", "window"), "period"),
@@ -68,15 +69,20 @@ def known_cells(cells: Iterable[tuple[str, Any]], unused: dict[str, list[str]]) 
                 raise GustfrontError(
                     f"the heading {heading!r:.60} holds a number", "give it a column of its own"
                 )
-            if key in WITH_UNITS and unit and re.fullmatch(r"[\d.,]+", text):
-                value = f"{text} {unit}"
-            elif key in ("lat", "lon") and re.fullmatch(
-                r"(?i)(°|deg\w*)?[ _]?(s|w|south|west)", unit
-            ):
-                value = f"{text} {'S' if key == 'lat' else 'W'}"
+            if key in WITH_UNITS and key != "sector" and unit:
+                value = _with_unit(value, unit)
+            elif key in ("lat", "lon") and is_south_or_west(heading) and text[-1].isdigit():
+                value = f"{text.removeprefix('-')} {'S' if key == 'lat' else 'W'}"
             if known.setdefault(key, value) != value:
                 raise GustfrontError(f"two columns give the {key}", "give each rule its own row")
     return known
+
+
+def _with_unit(value: Any, unit: str) -> Any:
+    """A cell's own unit comes before that of its heading."""
+    if isinstance(value, list):
+        return [_with_unit(each, unit) for each in value]
+    return f"{value} {unit}" if re.search(r"[\d.,]\s*$", str(value)) else value
 
 
 def skipped_numbers(unused: Mapping[str, list[str]], strict: bool) -> list[str]:

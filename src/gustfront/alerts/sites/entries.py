@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from gustfront.alerts.sites.site import Rule, Site
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import parse_length
 from gustfront.core.times import parse_duration
+from gustfront.io.degrees import COMPASS, NUMBER, parse_degrees
 from gustfront.io.settings import beside, explain, plain_keys, refusing
 
 MAX_SITES = 10_000
@@ -30,11 +31,6 @@ ALIASES = {
     "probabilit": "probability",  # a shapefile cuts names to ten letters
     "runway_heading": "heading",
 }
-_NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)"
-_SEXAGESIMAL = (
-    rf"([nsew]?)\s*({_NUMBER})\s*[°º]?\s*(?:(?<=[°º\s])({_NUMBER})\s*['\u2032\u2019]?\s*)?"
-    rf"(?:(?<=['\u2032\u2019\s])({_NUMBER})\s*(?:[\"\u2033\u201d]|'')?\s*)?([nsew]?)"
-)
 
 
 def _text(value: Any) -> str:
@@ -55,7 +51,7 @@ def _name(value: Any) -> str:
 
 def _amount(value: Any) -> tuple[float, str]:
     """A number and its unit, from 4, "4,5" or "60 km/h"."""
-    found = re.fullmatch(rf"({_NUMBER}(?:[eE][+-]?\d\d?)?) ?([^\d\s.,;/+-].*)?", _text(value))
+    found = re.fullmatch(rf"({NUMBER}(?:[eE][+-]?\d\d?)?) ?([^\d\s.,;/+-].*)?", _text(value))
     if found is None:
         raise ValueError("it is not one number")
     if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", found[1]):
@@ -64,49 +60,39 @@ def _amount(value: Any) -> tuple[float, str]:
 
 
 def _amounts(value: Any) -> list[tuple[float, str]]:
-    return [_amount(each) for each in (value if isinstance(value, list) else [value])]
+    """A rule warns at its level or above, so the sign for that may stand before the number."""
+    texts = map(_text, value if isinstance(value, list) else [value])
+    return [_amount(re.sub(r"^(>=?|≥) ?", "", text)) for text in texts]
 
 
-def _in_units(**factors: float) -> BeforeValidator:
-    def convert(value: Any) -> float:
-        amount, unit = _amount(value)
-        if (unit := unit.lower() or "bare") not in factors:
-            raise ValueError("it needs a unit, such as km" if unit == "bare" else "unknown unit")
-        return amount * factors[unit]
+def _coordinate(value: Any) -> float:
+    amount, unit = _amount(value)
+    if unit:
+        raise ValueError("write it as a number with no unit")
+    return amount
 
-    return BeforeValidator(convert)
+
+def _probability(value: Any) -> float:
+    amount, unit = _amount(value)
+    chance = amount * 0.01 if unit == "%" else amount
+    if unit not in ("", "%") or not 0 < chance <= 1:
+        raise ValueError("write it like 30% or 0.3, above 0 and up to 100%")
+    return chance
 
 
 def _length(value: Any) -> float:
     try:
         return parse_length(_text(value), "it")
     except GustfrontError:
-        raise ValueError("it needs a unit, such as km, and one clear number above zero") from None
+        raise ValueError("write it with its unit, like 10km or 500m") from None
 
 
-def _degrees(sides: str) -> BeforeValidator:
-    """From 52.31, "52,31 N" or 52°18'36"N. `sides` are the positive and the negative one."""
-
-    def convert(value: Any) -> float:
-        text = _text(value).lower()
-        if re.fullmatch(rf"{_NUMBER}e[+-]?\d\d?", text):
-            return _amount(text)[0]
-        if (found := re.fullmatch(_SEXAGESIMAL, text)) is None:
-            raise ValueError("it is not a number of degrees")
-        side, negative = found[1] + found[5], found[2].startswith("-")
-        whole, *parts = (float(n.replace(",", ".")) for n in found.group(2, 3, 4) if n)
-        if side not in ("", *sides):
-            raise ValueError(f"its side is not {' or '.join(sides.upper())}")
-        if (side and negative) or (parts and whole % 1) or not all(0 <= n < 60 for n in parts):
-            raise ValueError("it is not a number of degrees")
-        angle = abs(whole) + sum(part / 60**i for i, part in enumerate(parts, start=1))
-        return round(-angle if negative or side == sides[1] else angle, 8)
-
-    return BeforeValidator(convert)
+def _degrees(axis: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse_degrees(_text(value), axis))
 
 
 def _direction(value: Any) -> float:
-    amount, unit = _amount(value)
+    amount, unit = _amount(COMPASS.get(_text(value).lower(), value))
     if not (0 <= amount <= 360 and re.fullmatch(r"(?i)(°|deg\w*)?", unit)):
         raise ValueError("it is not a direction of 0 to 360 degrees")
     return amount
@@ -129,16 +115,14 @@ class Entry(BaseModel):
     )
 
     name: Annotated[str, BeforeValidator(_name)]
-    lat: Annotated[float, Field(ge=-90, le=90), _degrees("ns")] | None = None
-    lon: Annotated[float, Field(ge=-180, le=360), _degrees("ew")] | None = None
-    x: Annotated[float, _in_units(bare=1)] | None = None
-    y: Annotated[float, _in_units(bare=1)] | None = None
+    lat: Annotated[float, Field(ge=-90, le=90), _degrees("lat")] | None = None
+    lon: Annotated[float, Field(ge=-180, le=360), _degrees("lon")] | None = None
+    x: Annotated[float, BeforeValidator(_coordinate)] | None = None
+    y: Annotated[float, BeforeValidator(_coordinate)] | None = None
     radius: Annotated[float, Field(gt=0, le=1e6), BeforeValidator(_length)] | None = None
     area: str | dict[str, Any] | None = None
     threshold: _Levels = []
-    probability: Annotated[float, Field(gt=0, le=1), _in_units(**{"bare": 1, "%": 0.01})] | None = (
-        None
-    )
+    probability: Annotated[float, BeforeValidator(_probability)] | None = None
     total: _Levels = []
     period: _Span = np.timedelta64(3600, "s")
     within: _Span | None = None
@@ -147,7 +131,10 @@ class Entry(BaseModel):
 
     def rules(self) -> list[Rule]:
         if not self.threshold and not self.total:
-            raise GustfrontError("it has no threshold or total", "give one, or --threshold for all")
+            raise GustfrontError(
+                "it has no threshold or total",
+                "give it one, or give --threshold for all such sites",
+            )
         if "period" in self.model_fields_set and not self.total:
             raise GustfrontError(
                 "a period goes with a total, and not with a threshold",
@@ -156,7 +143,9 @@ class Entry(BaseModel):
         if (self.sector or self.heading is not None) and not self.threshold:
             raise GustfrontError("a sector or a heading goes with a threshold")
         if any(level <= 0 for level, _ in (*self.threshold, *self.total)):
-            raise GustfrontError("a threshold or total of 0 or less is always met", "give more")
+            raise GustfrontError(
+                "a threshold or total of 0 or less is always met", "give a higher one"
+            )
         if self.period > _MAX_PERIOD:
             raise GustfrontError("its period is past the limit of 24h")
         # Beside a threshold, the probability is the threshold's alone.
@@ -183,9 +172,9 @@ class Entry(BaseModel):
         if self.x is None or self.y is None:
             raise GustfrontError("it needs lat and lon, or an area")
         centre = shapely.Point(self.x, self.y)
-        return shapely.MultiPolygon(
-            [centre.buffer(self.radius, 9)]
-        ) if self.radius else centre, False
+        if self.radius is None:
+            return centre, False
+        return shapely.MultiPolygon([centre.buffer(self.radius, 9)]), False
 
 
 def _checked(keys: Mapping[str, Any]) -> Entry:
@@ -198,8 +187,13 @@ def _checked(keys: Mapping[str, Any]) -> Entry:
         raise problem.with_cause(problem.cause.removeprefix("site ")) from None
 
 
-def sites_from(entries: Any, rule: Mapping[str, Any], path: Path) -> list[Site]:
-    """`rule` is for the sites that give none. Entries of one name add up their rules."""
+def sites_from(
+    entries: Any, rule: Mapping[str, Any], path: Path, lines: Sequence[int] = ()
+) -> list[Site]:
+    """`rule` is for the sites that give none. Entries of one name add up their rules.
+
+    `lines` are the entries' lines in a table.
+    """
     if not (isinstance(entries, list) and all(isinstance(e, Mapping) for e in (rule, *entries))):
         raise GustfrontError(f"{path}: write each site under its own [[sites]]")
     if len(entries) > MAX_SITES:
@@ -214,13 +208,14 @@ def sites_from(entries: Any, rule: Mapping[str, Any], path: Path) -> list[Site]:
             geometry, in_degrees = entry.place(path.parent)
             twin = sites.get(entry.name, Site(entry.name, geometry, ()))
             if twin.geometry != geometry:
-                raise GustfrontError("another place has that name")
+                raise GustfrontError("another place has that name", "give each place its own name")
             rules = tuple(dict.fromkeys((*twin.rules, *entry.rules())))
             if len(rules) > MAX_RULES:
                 raise GustfrontError(f"its rules are past the limit of {MAX_RULES}")
         except GustfrontError as error:
             named = f" ({keys['name']!r:.60})" if "name" in keys else ""
-            raise error.within(f"{path}: site {count}{named}") from None
+            place = f"line {lines[count - 1]}" if lines else f"site {count}"
+            raise error.within(f"{path}: {place}{named}") from None
         sites[entry.name] = Site(
             entry.name, geometry, rules, in_degrees, common or twin.has_common_rule
         )

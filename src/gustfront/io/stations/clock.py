@@ -18,7 +18,13 @@ from gustfront.io.stations.columns import zone_in
 from gustfront.io.stations.table import Table
 from gustfront.io.tables import MISSING, bad_rows, distinct, refuse_unread
 
-_YEAR_LAST = re.compile(r"^(\d{1,2})[-/. ](\d{1,2})[-/. ](\d{4}|\d{2})(?![\d:])\.?,?")
+_YEAR_LAST = re.compile(
+    r"(?i)^(?:(?:mo|tu|we|th|fr|sa|su)[a-z]*\.?,? )?"
+    r"(\d{1,2})[-/. ](\d{1,2})[-/. ](\d{4}|\d{2})(?![\d:])\.?,?"
+)
+_DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d/.-])\d\d?([-/.])\d\d?\1\d\d")
+_ORDERS = {"dmy": (3, 2, 1), "mdy": (3, 1, 2), "ymd": (1, 2, 3)}
+"""Which of a date's three numbers are the year, the month and the day."""
 _DATE = re.compile(r"(19|20)\d{6}|\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}(\d\d){1,2}")
 _CLOCK = re.compile(r"\d\d?:\d\d.*|(\d\d){1,3}(?:Z|[+-][\d:]+)?")
 _OFFSET = re.compile(r"(?i)(?<=[\dm ])(?:\s*(?:z|utc|gmt)|\s*(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?)$")
@@ -180,7 +186,9 @@ def refuse_unused(tables: Sequence[Table], options: ReadOptions) -> None:
         return next((text for text in texts if text.lower() not in MISSING and test(text)), None)
 
     if options.date_order is not None and not any_text(_YEAR_LAST.match):
-        raise GustfrontError("no date in these tables has the year last", "leave out --date-order")
+        raise GustfrontError(
+            "the dates in these tables can be read in only one way", "leave out --date-order"
+        )
     if options.timezone is None or any_text(lambda text: not _states_zone(text)):
         return
     first = any_text(bool) or f"{_ANY_DAY}T00:00Z"
@@ -199,12 +207,13 @@ def _states_zone(text: str) -> bool:
     return bool(_SINCE_1970.fullmatch(text) or (_HAS_CLOCK.search(text) and _OFFSET.search(text)))
 
 
+def _with_colons(found: re.Match[str]) -> str:
+    return f"{found[1]}:{found[2] or '00'}:{found[3] or '00'}"
+
+
 @lru_cache(maxsize=4)
 def _parse_clocks(texts: tuple[str, ...]) -> tuple[NDArray[np.timedelta64], NDArray[np.bool_]]:
-    def with_colons(found: re.Match[str]) -> str:
-        return f"{found[1]}:{found[2] or '00'}:{found[3] or '00'}"
-
-    clocks = (re.sub(r"^(\d\d)(\d\d)?(\d\d)?(?=$|[Z+-])", with_colons, t or "00") for t in texts)
+    clocks = (re.sub(r"^(\d\d)(\d\d)?(\d\d)?(?=$|[Z+-])", _with_colons, t or "00") for t in texts)
     times, has_zone = _parse(tuple(f"{_ANY_DAY} {clock}" for clock in clocks), None)
     return times - np.datetime64(_ANY_DAY, "s"), has_zone
 
@@ -222,8 +231,12 @@ def _parse(texts: tuple[str, ...], order: str | None) -> tuple[Times, NDArray[np
     # Pandas lends one text's offset to the next that has none, so the two kinds go apart.
     for alike in (has_zone, ~has_zone):
         times[alike] = _times(plain[alike], "ISO8601")
-        # Anything without a whole date would be completed from today's.
-        rest = [i for i in np.flatnonzero(alike & np.isnat(times)) if _HAS_DATE.search(plain[i])]
+        # Pandas would complete a date from today's, and guess the order of day and month.
+        rest = [
+            index
+            for index in np.flatnonzero(alike & np.isnat(times))
+            if _HAS_DATE.search(plain[index]) and not _DAY_OR_MONTH_FIRST.search(plain[index])
+        ]
         times[rest] = _times(plain[rest], "mixed")
     for index, text in enumerate(texts):
         if " 24:00" in text or "T24:00" in text:
@@ -240,6 +253,7 @@ def _plain(text: str) -> str:
     text = text.replace(" 24:00", " 00:00").replace("T24:00", "T00:00")
     if text.isdigit():
         return f"{text[:8]}T{text[8:]}" if len(text) > 8 else text if len(text) == 8 else ""
+    text = re.sub(r"(?<=-\d\d )(\d\d?)\.(\d\d)(?:\.(\d\d))?$", _with_colons, text)
     # dateutil would turn the sign of "UTC+1" round.
     return re.sub(r"(?i)\s*(?:utc|gmt)(?=[+-])|(\s*(?:utc|gmt|z)$)", _as_offset, text)
 
@@ -258,24 +272,27 @@ def _times(texts: NDArray[np.object_], form: str) -> Times:
 
 
 def date_order_of(texts: Sequence[str]) -> str | None:
-    """ "dmy" or "mdy", if some date settles it."""
-    found = [(int(m[1]), int(m[2])) for m in map(_YEAR_LAST.match, texts) if m]
-    day_first, month_first = (any(pair[place] > 12 for pair in found) for place in (0, 1))
-    return "dmy" if day_first else "mdy" if month_first else None
+    """One of `_ORDERS`, if the dates settle it."""
+    dates = {tuple(map(int, found.groups())) for found in map(_YEAR_LAST.match, texts) if found}
+    if not dates:
+        return None
+    first, second, last = (set(numbers) for numbers in zip(*dates, strict=True))
+    # Readings are a day apart, and not a year.
+    if len(last) > len(first) and max(last) <= 31 and max(second) <= 12:
+        return "ymd"
+    return "dmy" if max(first) > 12 else "mdy" if max(second) > 12 else None
 
 
 def _year_first(texts: tuple[str, ...], order: str | None) -> tuple[str, ...]:
-    if order is not None and order.lower() not in ("dmy", "mdy"):
-        raise GustfrontError(f"unknown order of dates {order!r}", "give --date-order as dmy or mdy")
+    hint = "give --date-order as dmy, mdy or ymd"
+    if order is not None and order.lower() not in _ORDERS:
+        raise GustfrontError(f"unknown order of dates {order!r}", hint)
 
     def rewrite(found: re.Match[str]) -> str:
         if order is None and int(found[1]) != int(found[2]):
-            raise GustfrontError(
-                f"{found.string!r} could have the day or the month first",
-                "give --date-order as dmy or mdy",
-            )
-        day, month = (found[1], found[2])[:: -1 if str(order).lower() == "mdy" else 1]
-        return f"{_whole_year(found[3])}-{month:0>2}-{day:0>2}"
+            raise GustfrontError(f"{found.string!r} could have the day or the month first", hint)
+        year, month, day = found.group(*_ORDERS[(order or "dmy").lower()])
+        return f"{_whole_year(year)}-{month:0>2}-{day:0>2}"
 
     return tuple(_YEAR_LAST.sub(rewrite, text) for text in texts)
 

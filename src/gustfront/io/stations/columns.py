@@ -5,19 +5,21 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from gustfront.core.errors import GustfrontError, suggest
+from gustfront.core.times import MINUTE, parse_duration
 
 # Earlier names win. Letters outside ASCII are left out, as `_key` leaves them out.
 _HEADERS = {
     "station": "stationid stationcode stationnumber stationsid stationabbr stid stn wmo wmoid "
     "icao icaoid station gaugeid gauge stationname sitename siteid site sensor sensorid "
-    "estacin estacion id name naam nom location",
+    "estacin estacion id name naam nom nombre location",
     "time": "datetime dateandtime timestamp validtime valid observationtime obstime "
     "referencetimestamp messdatum zeitstempel datumtijd dateheure fechahora time tijd zeit "
     "uhrzeit heure hora hour hh hhmm",
     "date": "date datum fecha day yyyymmdd",
-    "lon": "longitude lon long lng lngengrad laengengrad lengtegraad longitud geolaenge "
-    "stationcoordinateswgs84lon",
-    "lat": "latitude lat breitengrad breedtegraad latitud geobreite stationcoordinateswgs84lat",
+    "lon": "longitude lon long lng lngengrad laengengrad lnge laenge lengtegraad longitud "
+    "longitudine geolaenge stationcoordinateswgs84lon",
+    "lat": "latitude lat breitengrad breite breedtegraad latitud latitudine geobreite "
+    "stationcoordinateswgs84lat",
     "speed": "windspeed meanwindspeed windspeedmean windspeedavg avgwindspeed averagewindspeed "
     "meanwind windspd wspd ws ff sknt sped windsnelheid windgeschwindigkeit vitesseduvent "
     "vitessevent velocidadviento wsavg wsswvt wspdavg wind speed",
@@ -52,23 +54,33 @@ _UNITS = {
     "m s-1": rf"m(?:et(?:er|re)s?)?{_PER}s(?:ec(?:ond)?)?(?:\s*\^?-1)?|mps",
     "kt": r"kts?|kn|knots?|knoten",
     "mph": rf"mph|miles{_PER}h(?:r|our)?",
+    "cm s-1": rf"cm{_PER}s(?:\s*-1)?",
+    "ft s-1": rf"f(?:ee)?t{_PER}s(?:ec)?(?:\s*-1)?|fps",
+    "Bft": r"bft|beaufort",
     "mm h-1": rf"mm{_PER}h(?:r|our)?(?:\s*-1)?",
     "mm min-1": rf"mm{_PER}min(?:ute)?(?:\s*-1)?",
     "mm s-1": rf"mm{_PER}s(?:\s*-1)?",
     "mm d-1": rf"mm{_PER}d(?:ay)?(?:\s*-1)?",
     "in h-1": r"in(?:ch(?:es)?)?\s*/\s*h(?:r|our)?",
-    "mm": r"mm|millimet(?:er|re)s?",
+    "mm": r"mm|millimet(?:er|re)s?|(?:l|kg)\s*/\s*m[2²]",
+    "cm": r"cm",
     "in": r"inch(?:es)?|(?<![^(\[_])in(?=[)\]]|$)",
 }
 _UNIT = re.compile(
-    r"(?:(?<![a-z0-9])(0[.,]1|1/10)\s*)?(?<![a-z])(?:"
-    + "|".join(f"({pattern})" for pattern in _UNITS.values())
-    + r")(?![a-z])"
+    r"(?:(?<![a-z])in (?=\w))?(?:(?<![a-z0-9])(0[.,]1|1/10|tenths?(?: of(?: an?)?)?)\s*)?"
+    r"(?<![a-z])(?:" + "|".join(f"({pattern})" for pattern in _UNITS.values()) + r")(?![a-z])"
 )
+_MULTIPLIED = re.compile(
+    r"(?:(?<![a-z])x|[*\u00d7])\s*(?:10+|0[.,]0*1)(?![\w.])|[a-z]\s*/\s*10+\s*(?:[)\]]|$)"
+)
+_PERIOD = re.compile(r"(?<![\d.:])(\d+ ?min|(?:1|3|6|12|24) ?h)(?:utes?|ours?|rs?)?(?![a-z0-9])")
 _IMPLIED = {"sknt": "kt", "rainfallamount": "mm", "precipitationamount": "mm"}
 """Names that providers and the CF conventions use with one unit only."""
-_UTC = re.compile(r"(?<![a-z])(?:utc|gmt)(?![a-z])\s*([+-]\s*\d[\d:]*)?")
-_REMARK = re.compile(r"\(.*?\)|\[.*?\]|(?<![a-z])(?:local|deg|degrees?|dd|10\s*m)(?![a-z])")
+_UTC = re.compile(r"(?<![a-z])(?:utc|gmt)(?![a-z])\s*([+\-\u2212\u2013]\s*\d+(?:[:.,]\d+)?)?")
+_REMARK = re.compile(
+    r"\(.*?\)|\[.*?\]|(?<![a-z])(?:local|deg|degrees?|dd|10\s*m)(?![a-z])"
+    r"|(?<=itude)[ _](?:north|south|east|west)$"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -76,9 +88,17 @@ def unit_in(header: str, role: str = "speed") -> str | None:
     """The unit that the header of a column with this role states, such as "0.1 m s-1"."""
     for found in _UNIT.finditer(header.lower()):
         unit = next(unit for unit, text in zip(_UNITS, found.groups()[1:], strict=True) if text)
-        if unit.startswith(("mm", "in")) == (role == "rain"):
+        if (unit == "cm" or unit.startswith(("mm", "in"))) == (role == "rain"):
+            if _MULTIPLIED.search(header.lower()):
+                return header  # "m/s x 10" can be read in two ways, so it stays an unknown unit
             return f"0.1 {unit}" if found[1] else unit
     return _IMPLIED.get(_key(header))
+
+
+def minutes_in(header: str) -> float | None:
+    """The period that the header of a rain total states, as in "rain (mm in 24 h)"."""
+    found = _PERIOD.search(header.lower())
+    return parse_duration(found[1], "period") / MINUTE if found else None
 
 
 def split_unit(unit: str) -> tuple[float, str]:
@@ -92,7 +112,7 @@ def split_unit(unit: str) -> tuple[float, str]:
 
 def zone_in(header: str) -> str | None:
     found = _UTC.search(header.lower())
-    return found and "UTC" + (found[1] or "").replace(" ", "")
+    return found and "UTC" + re.sub("[\u2212\u2013]", "-", found[1] or "").replace(" ", "")
 
 
 @lru_cache(maxsize=4096)
@@ -134,7 +154,7 @@ def find_columns(headers: Sequence[str], named: Mapping[str, str]) -> dict[str, 
     for role, names in _HEADERS.items():
         best = next((name for name in names.split() if name in keys), "\n")
         if matches := [h for h, key in zip(headers, keys, strict=True) if key == best]:
-            found.setdefault(role, matches)
+            found.setdefault(role, [h for h in matches if unit_in(h) != "Bft"] or matches)
     return found | parts
 
 

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gustfront.core.errors import GustfrontError
 from gustfront.core.readings import STATION
+from gustfront.io.degrees import is_south_or_west, parse_degrees
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.stations.geometry import check_positions
-from gustfront.io.stations.table import Table
-from gustfront.io.tables import bad_rows, distinct, numbers, to_number
+from gustfront.io.stations.table import Place, Table
+from gustfront.io.tables import bad_rows, distinct, numbers
 
 _WHOLE_NUMBER = re.compile(r"^0*(\d+)(?:\.0)?$")
 _SAME_PLACE = 0.01
@@ -20,7 +22,7 @@ _SAME_PLACE = 0.01
 
 
 def plain_names(names: pd.Series) -> pd.Series:
-    """Spreadsheets drop leading zeros, people vary the case, and systems how accents are stored."""
+    """One spelling, whatever the leading zeros, the letter case and the way accents are stored."""
     plain = (unicodedata.normalize("NFKC", name).casefold() for name in names.to_numpy(object))
     bare = [_WHOLE_NUMBER.sub(r"\1", name) for name in plain]
     return pd.Series(bare, names.index, dtype=object)
@@ -56,13 +58,13 @@ def _only_name(table: Table, lists: Sequence[Table]) -> str:
 
 def all_positions(
     named: Sequence[tuple[Table, pd.Series]], lists: Sequence[Table], names: pd.Index
-) -> list[pd.DataFrame]:
+) -> list[Place]:
     """From tables with the station of each row, and from lists that should hold these `names`."""
-    places = [table.places for table, _ in named if table.places is not None]
+    places = [place for table, _ in named for place in table.places]
     for table, own in (*named, *((each, _listed_names(each, names)) for each in lists)):
         if "lon" in table and "lat" in table:
             with name_file_in_errors(table.path):
-                places.append(_positions(table, own))
+                places += _positions(table, own)
     return places
 
 
@@ -73,25 +75,34 @@ def _listed_names(listing: Table, names: pd.Index) -> pd.Series:
     return max(columns, key=lambda column: len(wanted & set(plain_names(column))))
 
 
-def _positions(table: Table, names: pd.Series) -> pd.DataFrame:
-    """Each distinct `station`, `lon` and `lat` in the rows."""
-    lon, lat = (numbers(table[axis], _degrees, "a position in degrees") for axis in ("lon", "lat"))
+def _positions(table: Table, names: pd.Series) -> list[Place]:
+    """Each one that the rows give, once."""
+    lon, lat = (_degrees(table[axis], axis) for axis in ("lon", "lat"))
     codes, texts = distinct(names)
-    known = np.flatnonzero(np.isfinite(lon) & np.isfinite(lat))
-    places = pd.factorize(lon[known] + 1j * lat[known])[0]
-    rows = known[~pd.Index(places * len(texts) + codes[known]).duplicated()]
-    return pd.DataFrame({STATION: texts[codes[rows]], "lon": lon[rows], "lat": lat[rows]})
+    known = np.isfinite(lon) & np.isfinite(lat)
+    known[1:] &= (lon[1:] != lon[:-1]) | (lat[1:] != lat[:-1]) | (codes[1:] != codes[:-1])
+    rows = np.flatnonzero(known)
+    if len(rows) > len(texts):
+        places = pd.factorize(lon[rows] + 1j * lat[rows])[0]
+        rows = rows[~pd.Index(places * len(texts) + codes[rows]).duplicated()]
+    return list(zip(texts[codes[rows]], lon[rows], lat[rows], strict=True))
 
 
-def _degrees(text: str) -> float:
-    """Also "52.1 N" and "70.2W"."""
-    sign = {"N": 1, "E": 1, "S": -1, "W": -1}.get(text[-1:].upper())
-    return to_number(text) if sign is None else sign * to_number(text[:-1])
+def _degrees(column: pd.Series, axis: str) -> NDArray[np.float64]:
+    header = str(column.name)
+
+    def parse(text: str) -> float:
+        try:
+            return parse_degrees(text, axis, header)
+        except ValueError:
+            return np.nan
+
+    return numbers(column, parse, "a position in degrees", coded=is_south_or_west(header))
 
 
-def locate(names: pd.Index, places: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def locate(names: pd.Index, places: Sequence[Place]) -> pd.DataFrame:
     """`lon` and `lat` by name. Where bad rows are skipped, so are stations with no position."""
-    known = pd.concat(places) if places else pd.DataFrame(columns=[STATION, "lon", "lat"])
+    known = pd.DataFrame(list(places), columns=[STATION, "lon", "lat"])
     which = pd.Index(plain_names(names.to_series())).get_indexer(plain_names(known[STATION]))
     points = np.c_[known["lon"], known["lat"]].astype(np.float64)[which >= 0]
     which, found = which[which >= 0], np.full((len(names), 2), np.nan)
@@ -105,6 +116,6 @@ def locate(names: pd.Index, places: Sequence[pd.DataFrame]) -> pd.DataFrame:
             raise GustfrontError(cause, hint)
         bad_rows(cause, hint)
     for name in names[which[(abs(points - found[which]) > _SAME_PLACE).any(axis=1)][:1]]:
-        bad_rows(f"station {name} is given two different positions", "keep one")
+        bad_rows(f"station {name} is given two different positions", "remove the wrong one")
     check_positions(names[is_placed], *found[is_placed].T)
     return pd.DataFrame(found[is_placed], names[is_placed], ["lon", "lat"])

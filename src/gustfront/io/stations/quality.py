@@ -58,7 +58,10 @@ def report_faults(flags: NDArray[np.int8], values: Field, names: pd.Index) -> No
             which = ", ".join(where) if len(where) <= 3 else f"{len(where)} stations"
             parts.append(f"{counts.sum()} {fault} ({which})")
     if parts:
-        log.warning("dropped of %d readings: %s", (~np.isnan(values)).sum(), ", ".join(parts))
+        total = (~np.isnan(values)).sum()
+        log.warning(
+            "of %d readings, these failed a check and are dropped: %s", total, ", ".join(parts)
+        )
 
 
 def _last_row(happened: Mask) -> NDArray[np.int32]:

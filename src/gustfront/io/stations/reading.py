@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from gustfront.core.readings import DIMS, DIRECTION, STATION
 from gustfront.core.times import Times, format_time
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.stations.clock import refuse_unused, row_times
-from gustfront.io.stations.columns import named_columns
+from gustfront.io.stations.columns import minutes_in, named_columns
 from gustfront.io.stations.formats.aeronet import aeronet_table, is_aeronet
 from gustfront.io.stations.formats.netcdf import is_netcdf, netcdf_table
 from gustfront.io.stations.formats.text import text_table
@@ -31,9 +32,12 @@ from gustfront.io.stations.quality import FAULTS, find_faults, report_faults
 from gustfront.io.stations.rainfall import as_rates
 from gustfront.io.stations.table import Table, measured
 from gustfront.io.stations.values import MAY_BE_CODE, holds_totals, is_from_airports, read_values
-from gustfront.io.tables import bad_rows, decode, read_whole
+from gustfront.io.tables import bad_rows, decode, distinct, read_whole
 
 __all__ = ["Table", "load_table", "read_stations"]
+
+_Rows = dict[str, NDArray[Any]]
+"""Columns by role. A DataFrame for each of many small files would cost as much as reading it."""
 
 
 def load_table(path: Path, options: ReadOptions, wanted: Collection[str] = GRIDDED) -> Table:
@@ -54,7 +58,9 @@ def read_stations(tables: Sequence[Table], options: ReadOptions) -> xr.Dataset:
     readings = [table for table in tables if table.has_readings]
     lists = [table for table in tables if not table.has_readings]
     if not readings:
-        raise GustfrontError(f"{tables[0].path}: has positions only", "add the table of readings")
+        raise GustfrontError(
+            f"{tables[0].path}: has positions but no readings", "add the table of readings"
+        )
     headers = {str(name).casefold() for table in tables for name in table.rows}
     for role, header in named_columns(options.columns).items():
         if header.casefold() not in headers:
@@ -97,55 +103,60 @@ def _target(readings: Sequence[Table], asked: str | None) -> Measurement:
 
 def _rows(
     table: Table, names: pd.Series, target: Measurement, options: ReadOptions
-) -> pd.DataFrame | None:
+) -> _Rows | None:
     """A row for each report: its time, its station and its values by role."""
     if not (values := read_values(table, target, options.unit)):
         return None
-    times = row_times(table, names.cat.codes.to_numpy(), options)
-    rows = pd.DataFrame({"time": times, STATION: names.array, **values}, names.index, copy=False)
+    codes, texts = distinct(names)
+    times = row_times(table, codes, options)
+    rows: _Rows = {"time": times, STATION: texts[codes], **values}
     reported, untimed = ~np.isnan(next(iter(values.values()))), np.isnat(times)
-    unnamed = np.asarray(names.array == "")
+    unnamed = (texts == "")[codes]
     for row in np.flatnonzero(reported & unnamed)[:1]:
-        bad_rows(f"line {rows.index[row]}: a reading names no station")
+        bad_rows(f"line {names.index[row]}: a reading names no station")
     if count := int((reported & untimed).sum()):
-        log.warning("%s: dropped %d readings with no clear time", table.path.name, count)
-    if (unnamed | untimed).any():
-        rows = rows[~(unnamed | untimed)]
+        log.warning(
+            "%s: dropped %d readings whose time is missing or unclear", table.path.name, count
+        )
+    kept = ~(unnamed | untimed)
     if is_from_airports(table):
-        rows = _without_corrected(rows, list(values))
+        # Of the reports for one station and time, the last one that has any value counts.
+        sent = kept & ~np.isnan(list(values.values())).all(axis=0)
+        reports = times[sent].astype(np.int64) * len(texts) + codes[sent]
+        kept[sent] = ~pd.Index(reports).duplicated(keep="last")
     if target.quantity.accumulates:
-        rows["is_total"] = holds_totals(table, target, options.unit)
-        rows["period"] = table.rows["period"] if "period" in table else np.nan
-    return rows
+        stated = minutes_in(table.roles[target.role][0]) or np.nan
+        periods = table["period"].to_numpy() if "period" in table else np.full(len(kept), stated)
+        is_total = np.full(len(kept), holds_totals(table, target, options.unit))
+        rows |= {"is_total": is_total, "period": periods}
+    return rows if kept.all() else {name: column[kept] for name, column in rows.items()}
 
 
-def _without_corrected(rows: pd.DataFrame, roles: list[str]) -> pd.DataFrame:
-    """Of reports for one station and time, the last one that has any value counts."""
-    seconds = rows["time"].to_numpy().astype(np.int64)
-    reports = pd.Index(seconds * len(rows[STATION].cat.categories) + rows[STATION].array.codes)
-    if reports.is_unique:
-        return rows
-    has_values = rows[roles].notna().any(axis=1).to_numpy()
-    return rows.drop(rows.index[has_values][reports[has_values].duplicated(keep="last")])
-
-
-def _combined(parts: Sequence[pd.DataFrame], target: Measurement, path: Path) -> pd.DataFrame:
+def _combined(parts: Sequence[_Rows], target: Measurement, path: Path) -> pd.DataFrame:
     """All the rows, with one spelling of each station that has a reading, in sorted order."""
-    names = pd.api.types.union_categoricals([part.pop(STATION) for part in parts])
-    rows = pd.concat(parts, ignore_index=True)
-    reporting = pd.unique(names.codes[rows[target.role].notna()])
+
+    def joined(name: str) -> NDArray[Any]:
+        return np.concatenate(
+            [part[name] if name in part else np.full(len(part["time"]), np.nan) for part in parts]
+        )
+
+    rows = {name: joined(name) for name in {name: None for part in parts for name in part}}
+    codes, names = pd.factorize(rows[STATION])
+    reporting = pd.unique(codes[~np.isnan(rows[target.role])])
     if not len(reporting):
         raise GustfrontError(f"{path}: holds no readings")
-    keys = plain_names(names.categories.to_series())
+    keys = plain_names(pd.Series(names, names))
     usual = keys.iloc[reporting].drop_duplicates().sort_index()
-    codes = pd.Index(usual).get_indexer(keys)[names.codes]
-    rows[STATION] = pd.Categorical.from_codes(codes, usual.index)
-    return rows[codes >= 0]
+    codes = pd.Index(usual).get_indexer(keys)[codes]
+    stations = pd.Categorical.from_codes(codes, usual.index)
+    table = pd.DataFrame(rows | {STATION: stations}, copy=False)
+    return table if len(usual) == len(names) else table[codes >= 0]
 
 
 def _checked(rows: pd.DataFrame, places: pd.DataFrame, target: Measurement) -> xr.Dataset:
     stations = places.index.get_indexer(rows[STATION].cat.categories)[rows[STATION].cat.codes]
-    rows, stations = rows[stations >= 0], stations[stations >= 0]
+    if (stations < 0).any():
+        rows, stations = rows[stations >= 0], stations[stations >= 0]
     times, cells = _cells(rows, stations, places.index, target)
     lon, lat = places["lon"].to_numpy(), places["lat"].to_numpy()
 
@@ -222,5 +233,5 @@ def _refuse_conflicts(rows: pd.DataFrame, cells: NDArray[np.intp], target: Measu
         bad_rows(
             f"conflicting duplicates: station {station} has both {low:.3g} and {high:.3g} "
             f"{target.quantity.unit_label} at {format_time(time.to_datetime64())} UTC",
-            "remove one, or check --timezone",
+            "remove the wrong reading, or check --timezone",
         )

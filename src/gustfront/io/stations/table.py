@@ -1,7 +1,8 @@
 """A file of readings or of positions, of any format, as rows whose columns have roles."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,9 @@ import pandas as pd
 from gustfront.core.errors import GustfrontError
 from gustfront.io.stations.columns import unit_in
 from gustfront.io.stations.measurements import MEASUREMENTS
+
+Place = tuple[str, float, float]
+"""A station's name, longitude and latitude."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,8 @@ class Table:
     conventions: Conventions = field(default_factory=Conventions)
     own_names: tuple[str, ...] = ()
     """What its one station may be called, besides the file's name."""
-    places: pd.DataFrame | None = None
-    """The `station`, `lon` and `lat` that it states outside its rows."""
+    places: Sequence[Place] = ()
+    """Those that it states outside its rows."""
     used_options: tuple[str, ...] = ()
     """Those that its format applied and other tables have no use for."""
 
@@ -54,7 +58,18 @@ class Table:
                 f"{' and '.join(map(repr, self.roles[role]))} could each be the {role}",
                 f"pick one with --columns='{role}=HEADER'",
             )
-        return self.rows[self.roles[role][0]]
+        return self.column(self.roles[role][0])
+
+    def column(self, header: str) -> pd.Series:
+        """The first with this header. It is kept, since pandas is slow to take out a column."""
+        if header not in self._columns:
+            column = self.rows[header]
+            self._columns[header] = column if column.ndim == 1 else column.iloc[:, 0]
+        return self._columns[header]
+
+    @cached_property
+    def _columns(self) -> dict[str, pd.Series]:
+        return {}
 
     def unit(self, role: str) -> str | None:
         header = self.roles[role][0]

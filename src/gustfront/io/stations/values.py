@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.quantities import is_accumulation, unit_factor
-from gustfront.io.stations.columns import split_unit
+from gustfront.io.degrees import COMPASS
+from gustfront.io.stations.columns import split_unit, unit_in
 from gustfront.io.stations.formats.providers import NOT_REPORTED
 from gustfront.io.stations.measurements import MEASUREMENTS, Measurement
 from gustfront.io.stations.table import Table
@@ -23,8 +24,7 @@ _CODES = (999, 999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 999999, 32767, 32
 _DOUBTFUL_CODES = (99, 99.9, 99.99, 255)
 _COMMON_UP_TO, _RARE_FROM = 20.0, 60.0
 """In m/s or mm. A doubtful code is a reading under the first and a code over the second."""
-_POINTS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
-_COMPASS = {point: 22.5 * index for index, point in enumerate(_POINTS.split())}
+_WITH_UNIT = re.compile(r"([-+]?[\d.,]+) *([A-Za-z/]+)")
 
 
 def read_values(table: Table, target: Measurement, unit: str | None) -> dict[str, Values]:
@@ -39,7 +39,7 @@ def read_values(table: Table, target: Measurement, unit: str | None) -> dict[str
             with skipping_bad_rows() as faults:
                 values |= _columns(table, role, target, unit)
         except GustfrontError as error:
-            log.info("%s: left out the %s: %s", table.path.name, role, error)
+            log.info("%s: the %s is left out, because %s", table.path.name, role, error)
         for fault in faults[:1]:
             log.warning("%s: %s, and is taken as missing", table.path.name, fault)
     if "direction" in values and "speed" in values:
@@ -88,8 +88,8 @@ def _scaled(
     scale, name = split_unit(_unit(table, role, target, unit))
     factor = scale * unit_factor(target.quantity, name, np.timedelta64(1, "h"))
     zeros = ("t", "trace") if target.quantity.accumulates else ("calm",)
-    decoder = table.conventions.decoders.get(role)
-    stored = numbers(table[role], decoder or partial(_amount, zeros), coded=decoder is not None)
+    decoder, own = table.conventions.decoders.get(role), partial(_amount, zeros, role, name)
+    stored = numbers(table[role], decoder or own, f"a number in {name}", coded=decoder is not None)
     values = np.where(stored == NOT_REPORTED, np.nan, stored * factor)
     doubtful = np.zeros(len(values), bool)
     large = np.flatnonzero(abs(stored) >= min(_DOUBTFUL_CODES))
@@ -102,14 +102,24 @@ def _scaled(
     return values, doubtful
 
 
-def _amount(zeros: tuple[str, ...], text: str) -> float:
+def _amount(zeros: tuple[str, ...], role: str, unit: str, text: str) -> float:
+    """A cell may repeat the unit of its column."""
+    if (found := _WITH_UNIT.fullmatch(text)) and unit_in(found[2], role) == unit:
+        return to_number(found[1])
     return 0.0 if text.lower() in zeros else to_number(text)
+
+
+def _unit_in_cells(table: Table, role: str) -> str | None:
+    if table[role].dtype.kind in "fiu":
+        return None
+    found = filter(None, map(_WITH_UNIT.fullmatch, distinct(table[role])[1][:10]))
+    return next(filter(None, (unit_in(each[2], role) for each in found)), None)
 
 
 def _unit(table: Table, role: str, target: Measurement, given: str | None) -> str:
     """The user's unit is the target's. Columns of speeds that state none share the others'."""
     alike = [r for r in (target.role, *target.beside) if r in MEASUREMENTS and r in table]
-    own = table.unit(role)
+    own = table.unit(role) or _unit_in_cells(table, role)
     targets = table.unit(target.role) if target.role in table else own
     if given and (own is None or own == targets):
         return given
@@ -125,9 +135,11 @@ def _directions(table: Table) -> Values:
     column: pd.Series = table["direction"]
     parse = table.conventions.decoders.get("direction")
     if parse is None and column.dtype.kind not in "fiu":
-        words = (text.lower() for text in distinct(column)[1] if text.isalpha())
+        words = map(str.lower, filter(str.isalpha, distinct(column)[1]))
         parse = partial(_degrees, set("".join(w for w in words if set(w) <= set("neoswz"))))
     degrees = numbers(column, parse or to_number, "a direction")
+    if re.search(r"(?i)\brad(ians?)?\b", table.conventions.units.get(column.name, column.name)):
+        degrees = np.degrees(degrees).round(1)
     return np.where((degrees >= 0) & (degrees < 360), degrees, np.where(degrees == 360, 0, np.nan))
 
 
@@ -139,4 +151,4 @@ def _degrees(letters: set[str], text: str) -> float:
     # O is east in German and Dutch, which also have W, but west in French and Spanish.
     if letters & {"w", "e"}:
         word = word.replace("o", "e" if "w" in letters else "w")
-    return _COMPASS.get(word.replace("z", "s"), np.nan)
+    return COMPASS.get(word.replace("z", "s"), np.nan)

@@ -10,16 +10,17 @@ import pandas as pd
 from gustfront.core.errors import GustfrontError
 from gustfront.core.readings import STATION
 from gustfront.io.stations.table import Table
-from gustfront.io.tables import numbers, parsed, read_table, read_text
+from gustfront.io.tables import numbers, parsed, read_bytes, read_table
 
 _BAND = re.compile(r"\baod_(\d{3})nm\b", re.IGNORECASE)
+_BAND_IN_FILE = re.compile(rb"_\d{3}(?i:nm(?<=aod_\d{3}nm))\b")
 _NEAR_550 = range(440, 676)
 _EXPONENTS = [f"{pair}angstromexponent" for pair in ("440870", "440675", "500870")]
 _MISSING_BELOW = -900
 
 
 def is_aeronet(path: Path) -> bool:
-    return path.is_file() and bool(_BAND.search(read_text(path, 8192).replace("\0", "")))
+    return path.is_file() and bool(_BAND_IN_FILE.search(read_bytes(path, 8192).replace(b"\0", b"")))
 
 
 def aeronet_table(path: Path) -> Table:

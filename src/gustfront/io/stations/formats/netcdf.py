@@ -127,14 +127,15 @@ def _table(data: xr.Dataset, roles: Mapping[str, list[str]], path: Path) -> Tabl
     )
     codes, unique = pd.factorize(labels)
     rows["station"] = pd.Categorical.from_codes(codes[rows["station"]], unique)
-    places = pd.DataFrame({"station": labels, "lon": lon.values.ravel(), "lat": lat.values.ravel()})
+    listed = zip(labels, lon.values.ravel(), lat.values.ravel(), strict=True)
+    places = [(name, x, y) for name, x, y in listed if not np.isnan(x + y)]
     units = {name: str(unit) for name in names if (unit := data[name].attrs.get("units"))}
     if "period" not in rows:
         for period in filter(None, (stated_period(data[name].attrs) for name in names)):
             rows["period"] = period / MINUTE
     own = {role: [role] for role in ("time", "station", "period") if role in rows}
     own |= {r: each for r, each in roles.items() if r in _VALUES and set(each) <= set(rows)}
-    return Table(path, rows, own, Conventions(units), places=places.dropna())
+    return Table(path, rows, own, Conventions(units), places=places)
 
 
 def _unpacked(data: xr.Dataset, name: str) -> xr.Variable:

@@ -7,15 +7,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-import pandas as pd
-
 from gustfront.core.errors import NotObservations
 from gustfront.core.frames import ReadOptions
 from gustfront.io.stations.columns import find_columns, named_columns, unit_in, zone_in
 from gustfront.io.stations.formats import metar
 from gustfront.io.stations.formats.providers import Provider, plain_header, provider_of
 from gustfront.io.stations.measurements import MEASUREMENTS
-from gustfront.io.stations.table import Conventions, Table, measured
+from gustfront.io.stations.table import Conventions, Place, Table, measured
 from gustfront.io.tables import HEAD_BYTES, MISSING, Header, find_header, read_rows
 
 _ROWS_UNDER_HEADER = 3
@@ -38,6 +36,8 @@ def text_table(text: str, path: Path, options: ReadOptions, wanted: Collection[s
     if (header := find_header(text, is_header)) is None:
         if "speed" in wanted and metar.has_reports(text[:HEAD_BYTES]):
             return metar.metar_table(text, path, options)
+        if not text.strip():
+            raise NotObservations(f"{path}: is empty")
         first, role = text[:200].strip().split("\n")[0][:100], next(iter(wanted))
         raise NotObservations(
             f"{path}: found no header with a time and a {MEASUREMENTS[role].noun} in this text, "
@@ -91,8 +91,7 @@ def _with_units_row(table: Table) -> Table:
     key = next(roles[role][0] for role in ("year", "date", "time", "lat") if role in roles)
     amounts = {roles[r][0]: r for r in (*MEASUREMENTS, "u", "v") if r in roles}
     units, zone, count = dict(table.conventions.units), table.conventions.timezone, 0
-    positions = {name: index for index, name in enumerate(table.rows.columns)}
-    columns = {name: table.rows.iloc[:, positions[name]].array for name in (key, *amounts)}
+    columns = {name: table.column(name).array for name in (key, *amounts)}
     for row in range(min(len(table.rows), _ROWS_UNDER_HEADER)):
         cells = {name: str(column[row]) for name, column in columns.items()}
         if not _is_labels(cells, key):
@@ -123,10 +122,8 @@ def _own_names(header: Header, path: Path) -> tuple[str, ...]:
     return (found[1],) if (found := _NDBC_FILE.match(path.name)) else ()
 
 
-def _places_in(titles: Sequence[str]) -> pd.DataFrame | None:
+def _places_in(titles: Sequence[str]) -> list[Place]:
     """KNMI lists its stations above the header."""
     text = "\n".join(titles)
-    if "LON(east)" not in text:
-        return None
-    places = pd.DataFrame(_KNMI_PLACE.findall(text), columns=["station", "lon", "lat"])
-    return places.astype({"lon": float, "lat": float})
+    found = _KNMI_PLACE.findall(text) if "LON(east)" in text else []
+    return [(name, float(lon), float(lat)) for name, lon, lat in found]
