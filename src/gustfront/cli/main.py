@@ -24,6 +24,7 @@ from gustfront.cli.serving import serve
 from gustfront.cli.verifying import score, verify
 from gustfront.cli.warning import warn
 from gustfront.core.errors import GustfrontError, log
+from gustfront.core.startup import hide_unused_libraries
 
 app = typer.Typer(
     cls=Commands,
@@ -107,8 +108,9 @@ def _fail(message: str, status: int) -> int:
 def main() -> None:
     # Unwind on `kill` as on Ctrl-C, so that scratch files go.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Imports make many objects and no garbage, and at the exit there is no need to look for any.
+    # Imports make many objects but no garbage, so collecting it then, or at the exit, is wasted.
     gc.set_threshold(50_000)
+    hide_unused_libraries()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

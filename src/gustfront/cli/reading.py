@@ -41,7 +41,15 @@ _SECTIONS = {
             "LIST",
             "Multiply the stored values by this number. For NPY files, give one for each variable.",
         ),
-        "missing": ("dry", "Read missing radar pixels as dry, if the files store no echo so."),
+        "coverage": (
+            "LON,LAT,RANGE",
+            "Where the radar is and how far it sees, such as 14.28,46.07,200km. "
+            "For pictures in which it sees the whole map, give all.",
+        ),
+        "missing": (
+            "dry",
+            "Read missing radar pixels as dry, for files that store no echo as missing.",
+        ),
     },
     "Reading station tables": {
         "columns": (

@@ -84,7 +84,7 @@ def _length(value: Any) -> float:
     try:
         return parse_length(_text(value), "it")
     except GustfrontError:
-        raise ValueError("write it with its unit, like 10km or 500m") from None
+        raise ValueError("it needs a unit, such as km, and one clear number above zero") from None
 
 
 def _degrees(axis: str) -> BeforeValidator:
