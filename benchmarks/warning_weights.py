@@ -32,6 +32,7 @@ from gustfront.alerts.chances.totals import total_features
 
 CASES_A_FILE = {"us-storms": 18, "finland": 24, "slovenia": 16}
 GAINS = {"us-storms": (0.25, 1.4), "finland": (0.9, 6.0), "slovenia": (0.5, 1.6)}
+FINE_GAINS = {"us-storms": (0.25, 1.4), "finland": (0.8, 3.0), "slovenia": (0.3, 1.5)}
 SITES, SIDE, WIDTH = 450, 300, 32
 
 
@@ -86,15 +87,42 @@ def natural_case(source: str, event: Event, rng: np.random.Generator) -> Case | 
     return make_case(source, event, now, leads, 1, SITES, mixed=True)
 
 
+def fine_case(source: str, event: Event, rng: np.random.Generator) -> Case | None:
+    """With smaller, shorter and noisier showers, which hit an area far more often than a point."""
+    shrink = rng.choice([1, 2] if source == "us-storms" else [1, 2, 2])
+    stride = rng.choice([1, 2]) if shrink == 2 and event.minutes == 5 else 1
+    frames = event.frames[rng.integers(stride) :: stride, ::shrink, ::shrink]
+    if (leads := min(12, len(frames) - 4)) < 4:
+        return None
+    now, side = rng.integers(3, len(frames) - leads), min(200, *frames.shape[1:])
+    top, left = (rng.integers(each - side + 1) for each in frames.shape[1:])
+    first = max(now - 12, 0)
+    frames = frames[first : now + leads + 1, top : top + side, left : left + side]
+    now -= first
+    if not np.mean(frames[now] >= 1) > 0.01 or np.isnan(frames[now]).mean() > 0.5:
+        return None
+    noise, grain = rng.standard_normal(frames.shape, np.float32), rng.uniform(0.3, 1.2)
+    noise = np.stack([cv2.GaussianBlur(each, (0, 0), grain) for each in noise])
+    noise *= np.float32(rng.uniform(0, 0.5) / noise.std())
+    frames = frames ** np.float32(rng.uniform(0.6, 1)) * np.exp(noise)
+    frames *= np.float32(_between(*FINE_GAINS[source], rng))
+    return make_case(source, Event(frames, 1, 5), now, leads, 1, SITES, mixed=True)
+
+
 def training_cases(name: str) -> Iterator[Case]:
     source, events = name.split("/")[0], list(events_in(name))
     lengths = np.array([len(event.frames) for event in events])
-    rng = np.random.default_rng([*name.encode()])
-    for draw in (augmented_case, natural_case):
+    usual, other = (np.random.default_rng([*seed, *name.encode()]) for seed in ([], [7]))
+    count = CASES_A_FILE[source]
+    for draw, rng, wanted, tries in (
+        (augmented_case, usual, count, 4 * count),
+        (natural_case, usual, count, 4 * count),
+        (fine_case, other, 2 * count // 3, 60),
+    ):
         made = 0
-        for _ in range(4 * CASES_A_FILE[source] if events else 0):
+        for _ in range(tries if events else 0):
             event = events[rng.choice(len(events), p=lengths / lengths.sum())]
-            if made < CASES_A_FILE[source] and (case := draw(source, event, rng)):
+            if made < wanted and (case := draw(source, event, rng)):
                 made += 1
                 yield case
 
@@ -208,7 +236,7 @@ def main() -> None:
     torch.set_num_threads(1)
     weights = {}
     for name, draw, rounds, steps in (
-        ("rate", rate_samples, 3, 6000),
+        ("rate", rate_samples, 3, 4000),
         ("total", total_samples, 2, 3000),
     ):
         fitted = fit(samples_of(cases, draw, rounds, rng), steps)

@@ -2,6 +2,10 @@
 
 The likeliest single pixel and lead gives a lower bound. How far the true chance lies above it
 depends on the area, the window, the speed and the patchiness of the rain, and was learned.
+
+Every rain rate among the features is relative to the rule's own. Given the rate itself, the pixel
+size or the strength of the rain, the network learned to recognise its training radars, and was far
+too low for a new radar with small showers.
 """
 
 import numpy as np
@@ -59,7 +63,6 @@ def rate_features(
         np.cumsum(np.isnan(estimate) * steps, axis=0) / window,
         np.log(window),
         np.log1p(minutes[:1] - steps[:1]),
-        level,
         *site_features(series, sites),
         *_surroundings(series.shares[..., sites], level),
     ]
@@ -67,13 +70,12 @@ def rate_features(
 
 
 def _surroundings(shares: Field, level: Field) -> list[Field]:
-    """The shares at the level, their slopes on either side of it, and the share of light rain."""
+    """The shares at the level, and their slopes on either side of it."""
     at_level, wide = log_shares(shares, level), shares[1::2]
     return [
         *at_level,
         *(log_shares(wide, level - np.float32(0.7)) - at_level[1::2]),
         *(log_shares(wide, level + np.float32(0.7)) - at_level[1::2]),
-        *log_shares(wide, np.full_like(level, np.log(0.5))),
     ]
 
 
@@ -83,8 +85,6 @@ def site_features(series: SiteSeries, sites: Indices) -> list[Field]:
     return [
         np.log(sizes * km * km),
         1 / np.sqrt(sizes),
-        np.log(km + 0 * sizes),
-        np.log(step + 0 * sizes),
         np.log(series.travel[sites] * km * 60 / step + 10),
         *series.texture[:, sites],
     ]
