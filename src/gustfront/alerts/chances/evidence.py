@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from gustfront.alerts.chances import totals
 from gustfront.alerts.chances.directions import DIRECTION_ERRORS, counted_share
+from gustfront.alerts.chances.maps import aod_chances, wind_chances
 from gustfront.alerts.chances.rates import rate_chances
-from gustfront.alerts.sampling.levels import from_log_odds, is_radar, odds_at, scaled, supports
+from gustfront.alerts.sampling.levels import is_radar, supports
 from gustfront.alerts.sampling.series import SiteSeries
 from gustfront.alerts.sampling.stations import StationSeries
 from gustfront.alerts.sites.pixels import Indices
@@ -74,8 +75,10 @@ def _level_chances(
         usable = np.array([supports(series.thresholds, each, quantity) for each in lowest])[inverse]
         if is_radar(quantity):
             given = rate_chances(series, sites, levels[0], leads)
+        elif quantity.hazard == "wind":
+            given = wind_chances(series, sites, levels, leads, from_stations=stations is not None)
         else:
-            given = _likeliest_pixel(series, sites, levels, leads)
+            given = aod_chances(series, sites, levels, leads)
         seen = ~np.isnan(probability.mean[leads, 0][:, sites])
         given[:, np.isnan(probability.highest[leads, 0][:, sites]).all(axis=0)] = np.nan
         chances, known = np.where(usable, given, chances), np.where(usable, seen, known)
@@ -86,20 +89,14 @@ def _level_chances(
             distribution = stations.distribution[:, leads.start - 1 : leads.stop - 1][..., chosen]
             given = chance_in_window(distribution, series.minutes[leads], levels[:, rules])
             chances[:, own] = np.nan
-            np.fmax.at(chances.T, rules, given.T)
+            # Neighbouring stations share little of their errors, so each adds its own chance.
+            spared = np.ones_like(chances)
+            np.multiply.at(spared.T, rules, np.nan_to_num(1 - given.T, nan=1))
+            has_own = np.zeros(len(sites), bool)
+            has_own[rules[~np.isnan(given).all(axis=0)]] = True
+            chances = np.fmax(chances, np.where(has_own, 1 - spared, _NAN))
             known[:, rules[own[rules]]] = ~np.isnan(given[:, own[rules]])
     return np.fmax.accumulate(chances), known
-
-
-def _likeliest_pixel(series: SiteSeries, sites: Indices, levels: Field, leads: slice) -> Field:
-    assert series.probability is not None
-    quantity, chances = series.quantity, series.probability.highest[leads][..., sites]
-    median = scaled(series.field.highest[leads][:, sites], quantity)
-    axis, wanted = scaled(series.thresholds, quantity), scaled(levels, quantity)
-    found = from_log_odds(odds_at(chances, axis, wanted, median))
-    for row, threshold in enumerate(series.thresholds):
-        found = np.where(np.isclose(levels, threshold, 1e-3), chances[:, row], found)
-    return found
 
 
 def total_evidence(

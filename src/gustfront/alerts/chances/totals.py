@@ -7,7 +7,14 @@ from numpy.typing import NDArray
 
 from gustfront.alerts.chances import network
 from gustfront.alerts.chances.rates import site_features
-from gustfront.alerts.sampling.levels import from_log_odds, log_odds, odds_at, scaled, supports
+from gustfront.alerts.sampling.levels import (
+    from_log_odds,
+    log_odds,
+    odds_at,
+    running_argmax,
+    scaled,
+    supports,
+)
 from gustfront.alerts.sampling.series import SiteSeries
 from gustfront.alerts.sites.pixels import Indices
 from gustfront.core.arrays import Field
@@ -91,8 +98,7 @@ def total_features(
     span = hours.sum(axis=1, keepdims=True)
     expected = hours @ rates + np.float32(0.002)
     ratio = np.log(expected / needed)
-    best = np.maximum.accumulate(ratio)
-    nearest = np.maximum.accumulate(np.where(ratio >= best, np.arange(len(ratio))[:, None], 0))
+    best, nearest = np.maximum.accumulate(ratio), running_argmax(ratio)
     estimate = series.field.mean[1:, sites]
     of_nearest = [
         np.log(needed),

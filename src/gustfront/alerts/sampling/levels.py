@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import Quantity, rain_from_reflectivity
@@ -80,6 +81,12 @@ def odds_at(chances: Field, axis: Field, wanted: Field, median: Field | None = N
     )
     share = (level - x0) / np.maximum(x1 - x0, np.float32(1e-6))
     return (y0 + (y1 - y0) * share)[:, 0].clip(-9, 9)
+
+
+def running_argmax(values: Field) -> NDArray[np.intp]:
+    """`(time, rule)`: the time of the highest value so far."""
+    is_highest = values >= np.maximum.accumulate(values)
+    return np.maximum.accumulate(np.where(is_highest, np.arange(len(values))[:, None], 0))
 
 
 def plane_at_level(probability: Field, thresholds: Sequence[float], level: float) -> Field:
