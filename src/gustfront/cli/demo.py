@@ -35,7 +35,7 @@ def demo(
         ("Two hours of rain", _rain),
         ("Rain models compared on four storms", _report),
         ("An hour of dust, through cloud and noise", _dust),
-        ("Two hours of wind", _wind),
+        ("Two hours of wind at the windiest of 12 stations", _wind),
     ):
         typer.echo(f"\n{title}:")
         for name in part(out):
@@ -66,8 +66,27 @@ def _dust(out: Path) -> list[str]:
 
 
 def _wind(out: Path) -> list[str]:
-    storm = gustfront.simulate_wind(size=64, seed=0)
-    start = storm["time"].values[30]
-    nowcast = gustfront.forecast(storm, at=start, lead="2h", out=out / "wind.nc")
-    gustfront.plot(nowcast, out / "wind.png", observed=storm)
-    return ["wind.png", "wind.nc"]
+    """From a table of stations, which also shows how such a table looks."""
+    import numpy as np
+    import pandas as pd
+
+    from gustfront.io.atomic import atomic_output
+
+    storms = gustfront.simulate_wind(frames=84, size=48, step="10min", seed=1)
+    rows, columns = np.random.default_rng(0).integers(0, 48, (2, 20))[:, 8:]
+    speeds = storms["wind_speed"].values[:, rows, columns]
+    places = {"lat": 52.4 - 0.018 * rows, "lon": 5 + 0.029 * columns}
+    table = pd.DataFrame({"time (UTC)": storms["time"]}).merge(
+        pd.DataFrame({"station": [f"Mast {n + 1}" for n in range(12)], **places}), how="cross"
+    )
+    table["wind speed (m/s)"] = speeds.ravel()
+    with atomic_output(out / "wind.csv") as scratch:
+        table.to_csv(scratch, index=False, float_format="%.5g")
+    readings = gustfront.open(out / "wind.csv").assign_attrs(simulated="true")
+    start = readings["time"].values[71]
+    nowcast = gustfront.forecast(
+        readings, at=start, lead="2h", thresholds=(6, 8, 10), out=out / "wind.nc"
+    )
+    strongest = str(readings["station"].values[readings["reading"].values[71].argmax()])
+    gustfront.plot(nowcast, out / "wind.png", site=strongest, observed=readings)
+    return ["wind.png", "wind.nc", "wind.csv"]

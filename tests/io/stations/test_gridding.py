@@ -99,16 +99,18 @@ def test_a_store_keeps_the_readings_as_the_table_grows(tmp_path):
 def test_a_special_report_counts_at_once_among_hourly_ones(tmp_path):
     (tmp_path / "places.csv").write_text("station,lat,lon\nKAAA,42.3,-71.0\nKBBB,42.4,-71.1\n")
     reports = [f"KAAA 03{h:02}54Z 240{h + 5:02}KT\nKBBB 03{h:02}51Z 25008KT\n" for h in range(6)]
-    (tmp_path / "2017-11-03.txt").write_text("".join(reports) + "SPECI KAAA 030613Z 27030G45KT\n")
+    (tmp_path / "2017-11-03.txt").write_text("".join(reports) + "SPECI KAAA 030603Z 27050G75KT\n")
     observations = gustfront.open(tmp_path, quantity="wind_gust")
-    expected = pd.date_range("2017-11-03T01:00", "2017-11-03T06:20", freq="10min")
+    expected = pd.date_range("2017-11-03T01:00", "2017-11-03T06:10", freq="10min")
     np.testing.assert_equal(observations["time"].values, expected.to_numpy())
-    np.testing.assert_allclose(observations["reading"][-1], [45 * 0.5144, 8 * 0.5144], rtol=1e-3)
-    np.testing.assert_equal(observations["reading_age"].values[-1], [7, 29])
+    np.testing.assert_allclose(observations["reading"][-1], [75 * 0.5144, 8 * 0.5144], rtol=1e-3)
+    np.testing.assert_equal(observations["reading_age"].values[-1], [7, 19])
     assert gustfront.forecast(observations, lead="2h").sizes["lead_time"] == 12
 
 
 def test_hourly_readings_on_one_clock_give_hourly_frames(tmp_path):
     table = readings(4, "2024-06-13T12:50", step="1h")
-    times = gustfront.open(save(table, tmp_path / "a.csv"))["time"]
-    np.testing.assert_equal(times.values, wide(table).index.to_numpy())
+    table.loc[10, "speed"] = 35  # in an hour, a storm can bring this
+    observations = gustfront.open(save(table, tmp_path / "a.csv"))
+    np.testing.assert_equal(observations["time"].values, wide(table).index.to_numpy())
+    np.testing.assert_allclose(observations["reading"], wide(table))

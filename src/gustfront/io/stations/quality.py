@@ -21,6 +21,8 @@ FAULTS = ("impossible", "frozen", "stuck", "spike")
 _FROZEN_STATIONS, _FROZEN_REPEATS = 3, 10
 _STUCK_TIME, _STUCK_READINGS = np.timedelta64(3, "h"), 12
 _NEIGHBOURHOOD = 50_000.0
+_SPIKE_TIME = np.timedelta64(15, "m")
+"""Given more time than this, a storm can bring any rise."""
 _LEADS_UP_TO_CODE = 0.4
 """A value that may be a code is believed only after a reading of at least this share of it."""
 
@@ -41,7 +43,7 @@ def find_faults(
         ),
         "frozen": _frozen,
         "stuck": lambda table: _stuck(table, times, measurement.steady),
-        "spike": lambda table: _spikes(table, lon, lat, measurement.spike),
+        "spike": lambda table: _spikes(table, times, lon, lat, measurement.spike),
     }
     values, flags = values.copy(), np.zeros(values.shape, np.int8)
     for fault in measurement.faults:
@@ -120,8 +122,10 @@ def _stuck(values: Field, times: Times, steady: float) -> Mask:
     return stuck
 
 
-def _spikes(values: Field, lon: NDArray[np.float64], lat: NDArray[np.float64], jump: float) -> Any:
-    """Far above the station's last reading and its neighbours' latest, or a repeat of such."""
+def _spikes(
+    values: Field, times: Times, lon: NDArray[np.float64], lat: NDArray[np.float64], jump: float
+) -> Any:
+    """Far above the station's last reading and its neighbours' latest, or a repeat of that."""
     previous = _previous(values)
     spikes = values > np.fmax(previous, 0) + jump
     if not spikes.any():
@@ -131,8 +135,9 @@ def _spikes(values: Field, lon: NDArray[np.float64], lat: NDArray[np.float64], j
     near = np.where(near == np.arange(len(near))[:, None], len(near), near)
     latest = np.pad(_latest(values), ((0, 0), (0, 1)), constant_values=np.nan)
     around = np.fmax.reduce(latest[rows[:, None], near[stations]], axis=1)
-    spikes[rows, stations] = (
-        values[rows, stations] > np.fmax(previous[rows, stations], around) + jump
-    )
+    before = _last_row(~np.isnan(values))[(rows - 1).clip(0), stations].clip(0)
+    is_sudden = times[rows] - times[before] <= _SPIKE_TIME
+    is_far_above = values[rows, stations] > np.fmax(previous[rows, stations], around) + jump
+    spikes[rows, stations] = is_sudden & is_far_above
     changed = (values != previous) & ~np.isnan(values)
     return np.take_along_axis(spikes, _last_row(changed).clip(0), 0)

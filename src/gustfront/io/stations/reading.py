@@ -1,6 +1,7 @@
 """From tables of readings and of positions to one checked `(time, station)` dataset."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,8 @@ def read_stations(tables: Sequence[Table], options: ReadOptions) -> xr.Dataset:
         with name_file_in_errors(readings[0].path):
             rows = as_rates(rows, target.role, options.period)
     stations = rows[STATION].cat.categories
-    return _checked(rows, locate(stations, all_positions(named, lists, stations)), target)
+    places = locate(stations, all_positions(named, lists, stations))
+    return _checked(rows, places, target, all(map(is_from_airports, readings)))
 
 
 def _target(readings: Sequence[Table], asked: str | None) -> Measurement:
@@ -153,7 +155,9 @@ def _combined(parts: Sequence[_Rows], target: Measurement, path: Path) -> pd.Dat
     return table if len(usual) == len(names) else table[codes >= 0]
 
 
-def _checked(rows: pd.DataFrame, places: pd.DataFrame, target: Measurement) -> xr.Dataset:
+def _checked(
+    rows: pd.DataFrame, places: pd.DataFrame, target: Measurement, from_airports: bool
+) -> xr.Dataset:
     stations = places.index.get_indexer(rows[STATION].cat.categories)[rows[STATION].cat.codes]
     if (stations < 0).any():
         rows, stations = rows[stations >= 0], stations[stations >= 0]
@@ -172,6 +176,8 @@ def _checked(rows: pd.DataFrame, places: pd.DataFrame, target: Measurement) -> x
         return table
 
     def faults(values: Field, measurement: Measurement) -> NDArray[np.int8]:
+        if from_airports:  # they check their reports, and send one just when the wind jumps
+            measurement = replace(measurement, spike=np.inf)
         may_be_code = spread(MAY_BE_CODE + measurement.role) == 1
         return find_faults(values, may_be_code, times, lon, lat, measurement)
 
