@@ -50,7 +50,8 @@ class Live:
         given = dict(self.settings)
         config = load_config(given.pop("config", None), **given)
         self.state = ServiceState(config, self.out, self.clock)
-        self.cycle = Cycle(config, self.out, self.clock, Supervision(self.state.update))
+        supervision = Supervision(self.state.update, self.state.take_lead)
+        self.cycle = Cycle(config, self.out, self.clock, supervision)
         self.cycle.report()
         self.client = TestClient(make_app(self.state))
 

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import QUANTITIES
-from gustfront.service.outputs.store import StoredFile
+from gustfront.service.outputs.store import ByLead, StoredFile
 from gustfront.service.web import map_images
 from gustfront.service.web.vocabulary import vocabulary
 from tests.service.live import RAIN, Chancy, Live, at_pixel, site_file
@@ -188,3 +188,10 @@ def test_one_wet_pixel_is_drawn_where_it_is(crs, corner, pixel, zoomed):
     (left, bottom), (right, top), (x, y) = (mercator(*p) for p in (box[:2], box[2:], (lon, lat)))
     expected = shape[0] * (top - y) / (top - bottom), 200 * (x - left) / (right - left)
     assert np.argwhere(image == 1 + 8).mean(axis=0) + 0.5 == pytest.approx(expected, abs=1.5)
+
+
+@given(st.tuples(*[st.integers(0, 2) | st.slices(3).filter(lambda s: len(range(3)[s]))] * 4))
+def test_leads_that_are_kept_apart_are_indexed_like_one_array(index):
+    whole, apart = np.arange(81.0).reshape(3, 3, 3, 3), ByLead()
+    apart.leads = list(whole.swapaxes(0, 1))
+    np.testing.assert_array_equal(apart[index], whole[index], strict=True)

@@ -8,7 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import httpx
 import numpy as np
@@ -136,6 +136,10 @@ def test_a_child_that_hangs_or_dies_is_replaced_and_no_site_is_clear_meanwhile(t
             assert statuses(client, state.folder) == {"unknown"}
 
             eventually(lambda: state.no_warnings() is None)
+            assert state.latest.is_in_memory()
+            np.testing.assert_array_equal(
+                state.latest.plane(0), replace(state.latest, arrays={}).plane(0)
+            )
             assert "hanging hung or crashed" in state.latest.attributes["fallback"]
             assert (state.latest.time, client.get("/health").status_code) == (START + STEP, 200)
             assert statuses(client, state.folder) == {"clear"}

@@ -39,7 +39,7 @@ from gustfront.service.live_scores import LiveScores
 from gustfront.service.memory import release_memory
 from gustfront.service.outputs.feed_state import SavedMonitor
 from gustfront.service.outputs.ownership import FolderOwner
-from gustfront.service.outputs.store import OutputFolder, StoredFile
+from gustfront.service.outputs.store import LeadTaker, OutputFolder, StoredFile
 from gustfront.service.state import PublishedWarnings, Report, why_not_current
 
 RETRY_SECONDS = 2.0
@@ -51,6 +51,8 @@ class Supervision:
     """What the cycle tells the service that runs it, and what it learns from there."""
 
     report: Callable[[Report], None] = lambda report: None
+    lead: LeadTaker = lambda index, arrays: None
+    """It gets the leads of the newest forecast, before the report that lists that forecast."""
     running: Callable[[str | None], None] = lambda model: None
     """It is called with a model's name as that model makes progress, and with None at the end."""
     restarted: bool = False
@@ -312,7 +314,7 @@ class Cycle:
                 replace(stream, attributes={**stream.attributes, **about})
             )
             self._feed.save()
-            return self.outputs.publish(sampler.stream), sampler
+            return self.outputs.publish(sampler.stream, self._supervision.lead), sampler
 
         stations = self.gauges.readings if span is None else self.inputs.stations.history(at, span)
         inputs = ForecastInputs(observations, stations, self.guidance.runs)

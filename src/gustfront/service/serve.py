@@ -72,7 +72,8 @@ def serve(
                 return _serve_with_child(state, listener, stop)
             except NotTransferable as error:
                 log.warning("forecasting in this process, since no other can be used: %s", error)
-        with started_cycle(chosen, folder, clock, Supervision(state.update)) as cycle:
+        supervision = Supervision(state.update, state.take_lead)
+        with started_cycle(chosen, folder, clock, supervision) as cycle:
             _answer_during(partial(run_cycles, cycle, stop), state, listener)
 
 

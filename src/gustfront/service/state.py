@@ -15,12 +15,13 @@ from gustfront.alerts import freshness
 from gustfront.alerts.lifecycle import WarningLog, WarningState
 from gustfront.alerts.records import to_datetime64
 from gustfront.alerts.webhook import Webhook
+from gustfront.core.arrays import Field
 from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.service.clocks import Clock
 from gustfront.service.config import Config
 from gustfront.service.live_scores import LeadSkill
 from gustfront.service.metrics import Metrics
-from gustfront.service.outputs.store import StoredFile
+from gustfront.service.outputs.store import ByLead, StoredFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ def why_not_current(config: Config, latest: StoredFile | None, now: np.datetime6
 
 
 class ServiceState:
-    """One thread calls `update`. Other threads may read at any time after the first report."""
+    """One thread hands it leads and reports. Others may read it after the first report."""
 
     report: Report
 
@@ -79,9 +80,21 @@ class ServiceState:
         self.webhook: Webhook | None = None
         self.interrupted: str | None = None
         """Why the cycle stopped. It stays until a new cycle has published the warnings."""
+        self._leads: dict[str, ByLead] = {}
+
+    def take_lead(self, index: int, arrays: dict[str, Field]) -> None:
+        if index == 0:
+            self._leads = {name: ByLead() for name in arrays}
+        for name, values in arrays.items():
+            self._leads[name].leads.append(values)
 
     def update(self, report: Report) -> None:
-        self.report = report
+        forecasts = list(report.forecasts.values())
+        if report.made:
+            forecasts[-1].arrays.update(self._leads)
+        self.report, self._leads = report, {}
+        for forecast in forecasts[:-1]:  # only the newest forecast stays in memory
+            forecast.arrays.clear()
         if report.warnings.version or not report.forecasts:
             self.interrupted = None
         for model, seconds in report.made:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ import xarray as xr
 
 from gustfront.alerts.cap import FEED, MESSAGE_NAME, MESSAGES
 from gustfront.alerts.records import STATE_VERSION, stamp
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, Index
 from gustfront.core.errors import GustfrontError, without_folders
 from gustfront.core.forecasts import ForecastStream, Lead, is_forecast, reference_time
 from gustfront.core.grid import Grid
@@ -39,9 +39,27 @@ OWN_NAMES = ("latest.nc", "warnings.geojson", "warnings.jsonl", FEED)
 _NAME = re.compile(r"\d{8}T\d{6}Z\.nc")
 _NOTES = "feed_fault", "guidance_warning", "gauge_warning"
 _COORDINATES = "station", "lon", "lat", "period", "total", "quantile"
-_READ_BACK = re.compile(r"accumulation(_quantile|_probability)?|station_.*")
+_READ_BACK = re.compile(r"accumulation(_quantile|_probability)?|present(_observed)?|station_.*")
 """The further variables that the API reads, and that therefore stay in memory too."""
 _ALL = slice(None)
+
+
+LeadTaker = Callable[[int, dict[str, Field]], None]
+"""It is given a lead's index, and copies of that lead's field and probabilities."""
+
+
+class ByLead:
+    """A variable with one array for each lead, so that its leads need not be copied into one."""
+
+    def __init__(self) -> None:
+        self.leads: list[Field] = []
+
+    def __getitem__(self, index: Index) -> Field:
+        *outer, lead, rows, columns = index
+        if not isinstance(lead, slice):
+            return self.leads[lead][*outer, rows, columns]
+        parts = np.array([each[*outer, rows, columns] for each in self.leads[lead]])
+        return np.moveaxis(parts, 0, sum(isinstance(each, slice) for each in outer))
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,7 @@ class StoredFile:
     attributes: Mapping[str, Any]
     size: int = 0
     version: str = ""
-    arrays: dict[str, Field] = field(default_factory=dict)
+    arrays: dict[str, Field | ByLead] = field(default_factory=dict)
     """Its variables, while they are in memory."""
     variables: frozenset[str] = frozenset()
     coordinates: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -87,15 +105,15 @@ class StoredFile:
         return self.grid.crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1))
 
     def read(self, name: str, *index: int | slice) -> Field:
-        if name in self.arrays:
-            return self.arrays[name][index]
+        if (held := self.arrays.get(name)) is not None:
+            return held[index]
         # Opening the file with xarray would take longer than the whole query should.
         with h5py.File(self._unlinked(), locking=False) as file:
             return file[name][index]
 
     def is_in_memory(self) -> bool:
         read = filter(_READ_BACK.fullmatch, self.variables)
-        return bool(self.arrays) and all(name in self.arrays for name in read)
+        return all(name in self.arrays for name in (self.quantity.name, *read))
 
     def open(self) -> BinaryIO:
         return self._unlinked().open("rb")
@@ -108,14 +126,14 @@ class StoredFile:
     def plane(self, index: int) -> Field:
         return self.read(self.quantity.name, index, _ALL, _ALL)
 
-    def on_disk(self) -> "StoredFile":
-        """With what only the written file can tell."""
+    def on_disk(self, room: int = 0) -> "StoredFile":
+        """With what only the written file can tell, and up to `room` bytes of its variables."""
         status, coordinates = self.path.stat(), {}
         with h5py.File(self.path, locking=False) as file:
             names = frozenset(file)
-            wanted = [name for name in names if self.arrays and _READ_BACK.fullmatch(name)]
-            size = sum(each.nbytes for each in (*self.arrays.values(), *map(file.get, wanted)))
-            arrays = self.arrays | {name: file[name][...] for name in wanted if size <= IN_MEMORY}
+            wanted = {name: file[name] for name in names if _READ_BACK.fullmatch(name)}
+            fits = sum(each.nbytes for each in wanted.values()) <= room
+            arrays = self.arrays | {name: each[...] for name, each in wanted.items() if fits}
         if names & {"station", "accumulation"}:
             with _opened(self.path) as data:
                 coordinates = {n: data[n].values for n in _COORDINATES if n in data.variables}
@@ -143,7 +161,7 @@ class FileSeries:
         return path
 
     def add(self, stored: StoredFile, in_memory_from: np.datetime64) -> StoredFile:
-        items = {**self.items, stored.time: stored.on_disk()}
+        items = {**self.items, stored.time: stored}
         self.items = {
             time: replace(item, arrays={}) if item.arrays and time < in_memory_from else item
             for time, item in sorted(items.items())
@@ -169,16 +187,17 @@ class OutputFolder:
             FileSeries(folder / "observed"),
         )
 
-    def publish(self, stream: ForecastStream) -> StoredFile:
+    def publish(self, stream: ForecastStream, take: LeadTaker) -> StoredFile:
         path, time = self.forecasts.path_for(stream.reference_time), stream.reference_time
         latest = time if self.forecasts.latest is None else max(time, self.forecasts.latest.time)
         attributes = {**stream.attributes, MARK: STATE_VERSION}
-        arrays: dict[str, Field] = {}
-        leads = _copied(stream, arrays) if time == latest else stream.leads
+        planes = len(stream.lead_times) * (1 + len(stream.thresholds))
+        room = IN_MEMORY - 4 * planes * math.prod(stream.grid.shape) if time == latest else 0
+        leads = _copied(stream, take) if room > 0 else stream.leads
         write_forecast(replace(stream, leads=leads, attributes=attributes), path)
         times = time + stream.lead_times
         described = path, time, times, stream.quantity, stream.grid, stream.thresholds, attributes
-        return self.forecasts.add(StoredFile(*described, arrays=arrays), latest)
+        return self.forecasts.add(StoredFile(*described).on_disk(room), latest)
 
     def point_at_latest(self) -> bool:
         """A second name for the newest forecast, for programs that read files."""
@@ -201,7 +220,7 @@ class OutputFolder:
         write_observations(frame, path)
         arrays = {quantity.name: values} if values.nbytes * count <= IN_MEMORY else {}
         stored = StoredFile(path, times[0], times, quantity, Grid.of(frame), (), frame.attrs)
-        self.observed.add(replace(stored, arrays=arrays), in_memory_from)
+        self.observed.add(replace(stored.on_disk(), arrays={**arrays}), in_memory_from)
 
     def prune(self, before: np.datetime64, max_size: int) -> None:
         """Oldest first, and never the latest forecast."""
@@ -228,20 +247,13 @@ def _is_ours(path: Path) -> bool:
     return bool(is_dated) or path.name in OWN_NAMES or path.suffix == ".json"
 
 
-def _copied(stream: ForecastStream, arrays: dict[str, Field]) -> Iterator[Lead]:
-    """The stream's leads, while `arrays` fills with the field and its probabilities."""
-    count = len(stream.lead_times)
-    small = 4 * count * (1 + len(stream.thresholds)) * math.prod(stream.grid.shape) <= IN_MEMORY
+def _copied(stream: ForecastStream, take: LeadTaker) -> Iterator[Lead]:
+    """They are copies, since a model may fill the same array again."""
     for index, lead in enumerate(stream.leads):
-        for name, values in ((stream.quantity.name, lead.field), ("probability", lead.probability)):
-            if small and values is not None:
-                if not index:
-                    shape = (*values.shape[:-2], count, *stream.grid.shape)
-                    arrays[name] = np.empty(shape, np.float32)
-                arrays[name][..., index, :, :] = values
-        for name in ("present", "present_observed") if small and not index else ():
-            if name in lead.extras:
-                arrays[name] = lead.extras[name].values
+        held = {stream.quantity.name: lead.field, "probability": lead.probability}
+        take(
+            index, {k: np.array(v, np.float32, order="C") for k, v in held.items() if v is not None}
+        )
         yield lead
 
 

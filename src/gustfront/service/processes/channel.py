@@ -34,7 +34,8 @@ class Channel:
         body = pickle.dumps(message, 5, buffer_callback=is_small)
         head = pickle.dumps((body, [part.nbytes for part in large]))
         with self._sending:
-            for part in (len(head).to_bytes(8) + head, *large):
+            self._socket.sendall(len(head).to_bytes(8) + head)
+            for part in large:
                 self._socket.sendall(part)
 
     def receive(self) -> Any:

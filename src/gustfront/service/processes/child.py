@@ -11,14 +11,22 @@ import socket
 import sys
 import threading
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
 from gustfront.service.cycle import Supervision
 from gustfront.service.loop import run_cycles, started_cycle
 from gustfront.service.processes.channel import Channel
-from gustfront.service.processes.messages import Changes, Notice, NotTransferable, Running
+from gustfront.service.processes.messages import (
+    Changes,
+    LeadArrays,
+    Notice,
+    NotTransferable,
+    Running,
+)
 from gustfront.service.state import Report
 
 _PR_SET_PDEATHSIG = 1
@@ -48,18 +56,30 @@ def _run(channel: Channel, job: bytes, restarted: bool, paused: Mapping[str, flo
         config, folder, clock = pickle.loads(job)
     except Exception as error:
         raise NotTransferable(repr(error)) from None
-    sent: Report | None = None
-
-    def send(report: Report) -> None:
-        nonlocal sent
-        channel.send(Changes.between(sent, report))
-        sent = report
-        for forecast in report.forecasts.values():  # only the HTTP server reads these arrays
-            forecast.arrays.clear()
-
-    supervision = Supervision(send, lambda model: channel.send(Running(model)), restarted, paused)
+    sender = _Sender(channel)
+    supervision = Supervision(sender.report, sender.lead, sender.running, restarted, paused)
     with started_cycle(config, folder, clock, supervision) as cycle:
         run_cycles(cycle, threading.Event())
+
+
+class _Sender:
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._thread = channel, ThreadPoolExecutor(1)
+        self._sending: Future[None] = self._thread.submit(lambda: None)
+        self._sent: Report | None = None
+
+    def lead(self, index: int, arrays: dict[str, Field]) -> None:
+        """The next lead is computed while this one travels."""
+        self._sending.result()
+        self._sending = self._thread.submit(self._channel.send, LeadArrays(index, arrays))
+
+    def running(self, model: str | None) -> None:
+        self._channel.send(Running(model))
+
+    def report(self, report: Report) -> None:
+        self._sending.result()
+        self._channel.send(Changes.between(self._sent, report))
+        self._sent = report
 
 
 def _end_with_parent() -> None:

@@ -1,9 +1,10 @@
 """What the child process tells its parent."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
 from gustfront.service.state import Report
 
@@ -30,10 +31,15 @@ class Changes:
         fields = old | self.fields
         for name in self.fields.keys() & _SERIES:
             fields[name] = {time: file or old[name][time] for time, file in fields[name].items()}
-        if "forecasts" in self.fields:  # only the newest forecast stays in memory
-            for time, file in list(fields["forecasts"].items())[:-1]:
-                fields["forecasts"][time] = replace(file, arrays={}) if file.arrays else file
         return Report(**fields)
+
+
+@dataclass(frozen=True)
+class LeadArrays:
+    """One lead of the forecast that is being made."""
+
+    index: int
+    arrays: dict[str, Field]
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,23 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import ModuleType
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from gustfront.alerts.publish import Publisher
 from gustfront.core.errors import GustfrontError, log
 from gustfront.service.forecaster import cause_of
 from gustfront.service.memory import release_memory
 from gustfront.service.outputs.ownership import writing
-from gustfront.service.outputs.store import remove_scratch
+from gustfront.service.outputs.store import LeadTaker, remove_scratch
 from gustfront.service.processes import child
 from gustfront.service.processes.channel import Channel
-from gustfront.service.processes.messages import Changes, Notice, NotTransferable, Running
+from gustfront.service.processes.messages import (
+    Changes,
+    LeadArrays,
+    Notice,
+    NotTransferable,
+    Running,
+)
 from gustfront.service.state import Report, ServiceState
 
 HANG_SECONDS = 300.0
@@ -42,9 +48,10 @@ class _Child:
         restarted: bool,
         paused: Mapping[str, float],
         take: Callable[[Report], None],
+        take_lead: LeadTaker,
     ) -> None:
         own, other = socket.socketpair()
-        self._channel, self._take = Channel(own), take
+        self._channel, self._take, self._take_lead = Channel(own), take, take_lead
         self.process = multiprocessing.get_context("spawn").Process(
             target=child.main, args=(other,), name="gustfront-cycle", daemon=True
         )
@@ -70,12 +77,14 @@ class _Child:
                 self._handle(self._channel.receive())
                 self.heard = time.monotonic()
 
-    def _handle(self, message: Changes | Running | Notice | Exception) -> None:
+    def _handle(self, message: Changes | LeadArrays | Running | Notice | Exception) -> None:
         if isinstance(message, Changes):
             self._take(report := message.applied_to(self.report))
             self.report = report
             if report.made:
                 release_memory()
+        elif isinstance(message, LeadArrays):
+            self._take_lead(message.index, message.arrays)
         elif isinstance(message, Running):
             self.model = message.model
         elif isinstance(message, Notice):
@@ -125,7 +134,7 @@ class Supervisor:
         self._child = self._started(restarted=False)
 
     def _started(self, restarted: bool) -> _Child:
-        started = _Child(self._job, restarted, self._paused, self._take)
+        started = _Child(self._job, restarted, self._paused, self._take, self._state.take_lead)
         self._state.metrics.child = started.process.pid
         return started
 

@@ -7,7 +7,7 @@ import { isOld, now, service } from "../state.js";
 
 function alertOf({ status, lost }) {
   if (lost && !status?.forecast) return "The service does not answer.";
-  if (lost) return `The service has not answered since ${clock(status.now)}. All that is shown is old.`;
+  if (lost) return `The service has not answered since ${clock(status.now)}. Everything shown is old.`;
   const { forecast, reason } = status;
   if (!forecast) return `Waiting for data: ${reason}.`;
   const lines = [

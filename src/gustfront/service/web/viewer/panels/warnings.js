@@ -61,7 +61,7 @@ function showHistory() {
     return element("li", "", `${clock(event.time)} ${event.site}: ${event.event} `, element("span", "quiet", details));
   });
   $("#history").hidden = !service.sites.length;
-  say("#history h2", view.site ? `Warnings' history at ${view.site}` : "Warnings' history");
+  say("#history h2", view.site ? `History of warnings at ${view.site}` : "History of warnings");
   $("#history ul").replaceChildren(...(lines.length ? lines : [element("li", "quiet", "The recent log holds no warning.")]));
 }
 
@@ -73,7 +73,7 @@ export function showWarnings(onChoose) {
   $("#sites").hidden = !all.length;
   $("#counts").replaceChildren(...counts(all, onChoose));
   $("#sites ul").replaceChildren(...found.slice(0, MAX_RULES).map((rule) => card(rule, onChoose)));
-  say("#more", more > 0 ? `Use the filter to see the other ${more}.` : found.length ? "" : "No site fits the filter.");
+  say("#more", more > 0 ? `Use the filter to see the other ${more}.` : found.length ? "" : "No site matches the filter.");
   if (focused) [...document.querySelectorAll("#sites button")].find((each) => each.dataset.key === focused)?.focus({ preventScroll: true });
   showHistory();
 }
