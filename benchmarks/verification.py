@@ -13,7 +13,7 @@ import numpy as np
 
 import gustfront
 from benchmarks.common import DATA, THRESHOLDS, cases, command, print_table, race
-from benchmarks.everything_inputs import long_folder
+from benchmarks.everything.grid_files import knmi_files
 from gustfront.core import arrays, workers
 from gustfront.core.quantities import QUANTITIES
 from gustfront.io import readers
@@ -129,7 +129,7 @@ def tenfold() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for count in (100, 1000):
-            folder = long_folder(Path(scratch, str(count)), count)
+            folder = knmi_files(Path(scratch, str(count)), count)
             seconds, gigabytes = command(
                 "verify", folder, "--lead", "30min", "-o", Path(scratch, "out")
             )
