@@ -13,7 +13,7 @@ from skimage.measure import block_reduce
 from skimage.metrics import structural_similarity
 
 import gustfront
-from gustfront.verification.metrics.fields import _total
+from gustfront.verification.metrics.masks import total as sum_of
 from gustfront.verification.metrics.spectra import radial_spectrum
 from tests.weather import START, observe, showers
 
@@ -273,5 +273,5 @@ def test_swapping_forecast_and_truth_swaps_pod_and_success_ratio(field):
 def test_totals_do_not_depend_on_where_an_array_lies_in_memory():
     values = (np.random.default_rng(0).standard_normal(64 * 80) ** 9).astype(np.float32)
     shifted = (np.r_[np.zeros(n, np.float32), values][n:].reshape(64, 80) for n in range(16))
-    (total,) = set(map(_total, shifted))
+    (total,) = set(map(sum_of, shifted))
     assert total == pytest.approx(sum(values.tolist()), rel=1e-12)

@@ -1,69 +1,33 @@
-"""Scoring a run of cases from one event: the task that threads and workers carry out."""
+"""Scoring a batch of cases from one event: the task that threads and workers carry out."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
+from operator import call
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field
-from gustfront.core.errors import GustfrontError
+from gustfront.core.arrays import Field, frame_at
 from gustfront.core.forecasts import Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import keep_decoded, quantity_of, times_of
 from gustfront.core.readings import STATION
-from gustfront.core.station_forecasts import DISTRIBUTION
 from gustfront.core.times import match_times
-from gustfront.io.regrid import resample
+from gustfront.core.workers import run_tasks
+from gustfront.verification.examples import BestAndWorstCases, Snapshot, small_copies
+from gustfront.verification.leads import LeadScorer
 from gustfront.verification.matching.points import StationReadings
-from gustfront.verification.metrics.dust import dust_sums, weather_at
-from gustfront.verification.metrics.fields import (
-    CommonPixels,
-    ObservedField,
-    ScoredField,
-    Settings,
-    Sums,
-    masked,
-)
-from gustfront.verification.metrics.probabilities import ensemble_sums, total_sums
-from gustfront.verification.metrics.spectra import radial_spectrum
-from gustfront.verification.metrics.stations import distribution_sums
-from gustfront.verification.metrics.sums import add_into, compare_fields, cut_to
-from gustfront.verification.plan import Case, LeadTimes
+from gustfront.verification.metrics.blocks import in_blocks
+from gustfront.verification.metrics.contingency import mean_csi
+from gustfront.verification.metrics.dust import weather_at
+from gustfront.verification.metrics.fields import ObservedField, Sums
+from gustfront.verification.metrics.sums import Comparison, add_into
+from gustfront.verification.plan import Case, Job
 
 _CACHE_PIXELS = 2**24
-_MAP_SIDE = 400
-
-
-@dataclass(frozen=True)
-class Job:
-    """What all cases have in common."""
-
-    settings: Settings
-    lead_times: LeadTimes
-    probabilistic: bool
-    """Whether any model has probabilities or members."""
-    ensemble: bool
-    grid: Grid
-    """The grid with the most cases. Maps and spectra are of those."""
-    at_stations: bool = False
-    """Whether the truth is the readings that the events carry, and not their frames."""
-    of_totals: bool = False
-
-    @property
-    def spectrum_leads(self) -> list[int]:
-        """The first, middle and last: a transform costs as much as all the scores of a field."""
-        last = len(self.lead_times) - 1
-        return sorted({0, last // 2, last}) if "spectra" in self.settings.families else []
-
-    @property
-    def map_grid(self) -> Grid:
-        k = math.ceil(max(self.grid.shape) / _MAP_SIDE)
-        k = min(k, min(self.grid.shape) // 2)
-        return self.grid.with_pixels(self.grid.dy * k, self.grid.dx * k)
 
 
 @dataclass(frozen=True)
@@ -76,52 +40,138 @@ class CaseResult:
     """How many thresholds were reached, at the start, by 1% of the observed pixels."""
 
 
-def score_cases(
-    job: Job, cases: Sequence[Case], frames: slice, step: np.timedelta64, event: xr.Dataset
-) -> tuple[list[CaseResult], Sums]:
-    """Each case's outcome, and the sums that get no interval: ranks, spectra and error maps."""
-    grid = Grid.of(event)
-    # Cases that follow each other share most of their frames.
-    reach = int(job.lead_times[-1] / step) + 1
-    held = max(_CACHE_PIXELS // math.prod(grid.shape), 1)
-    observations = keep_decoded(event.isel(time=frames), min(reach + 8, 4 * held))
-    variable, times = observations.variables[quantity_of(event).name], times_of(observations)
-    points = StationReadings(observations, step) if job.at_stations else None
-    observed = points.observed if points else lambda index: variable[index].values
-    truth_at = lru_cache(min(reach + 1, held))(lambda i: ObservedField(observed(i), job.settings))
-    pixels = observations.sizes[STATION] if points else math.prod(grid.shape)
-    scorer = _Scorer(job, len(cases[0].sources), grid.matches(job.grid))
-    is_dust = job.settings.quantity.hazard == "dust" and not points
-    outcomes = []
-    for case in cases:
-        start, *valid = match_times(
-            times, np.append(case.time, case.time + job.lead_times), step
-        ).tolist()
+@dataclass(frozen=True)
+class BatchResult:
+    cases: list[CaseResult] = field(default_factory=list)
+    diagnostics: Sums = field(default_factory=dict)
+    """The sums that get no interval, such as ranks, spectra and error maps."""
+    extremes: BestAndWorstCases = field(default_factory=BestAndWorstCases)
+
+
+@dataclass(frozen=True)
+class Batch:
+    job: Job
+    event: str
+    cases: Sequence[Case]
+    frames: slice
+    """Those of the event that the cases read."""
+    step: np.timedelta64
+    threaded: bool
+    """Whether there are cores to spare, so that several leads are scored at once."""
+
+    def __call__(self, event: xr.Dataset) -> BatchResult:
+        return _Scoring(self, event).run()
+
+
+@dataclass(frozen=True)
+class _ScoredLead:
+    lead: int
+    comparison: Comparison
+    diagnostics: Sums
+    maps: list[Field]
+    """The observed one, and then each model's."""
+
+
+class _Scoring:
+    def __init__(self, batch: Batch, event: xr.Dataset) -> None:
+        self.batch, self.job, self.grid = batch, batch.job, Grid.of(event)
+        job, step = batch.job, batch.step
+        self.room = max(_CACHE_PIXELS // math.prod(self.grid.shape), 1)
+        # Cases that follow each other share most of their frames.
+        held = min(int(job.lead_times[-1] / step) + 9, 4 * self.room)
+        self.observations = keep_decoded(event.isel(time=batch.frames), held)
+        self.variable = self.observations.variables[quantity_of(event).name]
+        self.points = StationReadings(self.observations, step) if job.at_stations else None
+        times, offsets = times_of(self.observations), np.append(np.timedelta64(0), job.lead_times)
+        self.indices = [match_times(times, c.time + offsets, step).tolist() for c in batch.cases]
+        """For each case, the frames at its start and at its leads. -1 is one that is absent."""
+        self.last_use = {i: number for number, own in enumerate(self.indices) for i in own}
+        self.truths: dict[int, tuple[Field, ObservedField]] = {}
+        self.scorer = LeadScorer(job, self.grid.matches(job.grid))
+        self.result = BatchResult()
+        self.errors = None
+        """The count, and then each model's error and absolute error."""
+        if self.scorer.on_main_grid and "maps" in job.settings.families:
+            layers = 1 + 2 * len(batch.cases[0].sources)
+            self.errors = np.zeros((layers, *self.grid.shape), np.float32)
+
+    def run(self) -> BatchResult:
+        for number in range(len(self.batch.cases)):
+            self.result.cases.append(self._score_case(number))
+            self.truths = {i: kept for i, kept in self.truths.items() if self.last_use[i] > number}
+        if self.errors is not None:
+            blocks = [in_blocks(layer, self.job.map_block, np.add) for layer in self.errors]
+            self.result.diagnostics["maps"] = np.array(blocks, np.float64)
+        return self.result
+
+    def _truth(self, index: int, number: int) -> tuple[Field, ObservedField]:
+        """A frame, and the same prepared. They are kept if a case after `number` needs them."""
+        if (truth := self.truths.pop(index, None)) is None:
+            frame = self.points.observed(index) if self.points else frame_at(self.variable, index)
+            truth = frame, ObservedField(frame, self.job.settings)
+        if self.last_use[index] > number and len(self.truths) < self.room:
+            self.truths[index] = truth
+        return truth
+
+    def _score_case(self, number: int) -> CaseResult:
+        job, case, (start, *valid) = self.job, self.batch.cases[number], self.indices[number]
         described = valid if job.of_totals else [start, *valid]  # no total need end at the start
-        first = truth_at(next(index for index in described if index >= 0))
-        streams = [
-            s(observations, case.time, job.lead_times, job.settings.thresholds)
-            for s in case.sources
-        ]
-        if points:
-            streams = [map(points.forecast, stream) for stream in streams]
-        if is_dust:
-            scorer.weather = weather_at(observations, start)
-        by_lead = {
-            lead: scorer.score(lead, answers, truth_at(index))
-            for lead, (index, *answers) in enumerate(zip(valid, *streams, strict=True))
-            if index >= 0
-        }
-        outcomes.append(CaseResult(_stack(by_lead, len(valid)), *_conditions(first, pixels)))
-    return outcomes, scorer.diagnostics()
+        first = self._truth(next(index for index in described if index >= 0), number)[1]
+        is_dust = job.settings.quantity.hazard == "dust" and not self.points
+        weather = weather_at(self.observations, start) if is_dust else {}
+        score = partial(self._score_lead, number, weather)
+        tasks = ((partial(score, lead), answers) for lead, answers in self._answers(case, valid))
+        by_lead: dict[int, list[Sums]] = {}
+        snapshot, middle = None, job.lead_times[(len(valid) - 1) // 2]
+        for scored in run_tasks(tasks) if self.batch.threaded else starmap(call, tasks):
+            by_lead[scored.lead] = scored.comparison.sums
+            self._add_diagnostics(scored)
+            if snapshot is None or snapshot.lead < middle <= job.lead_times[scored.lead]:
+                snapshot = self._snapshot(case, scored) or snapshot
+        sums = _stack(by_lead, len(valid))
+        if snapshot:
+            self.result.extremes.consider(snapshot, sums)
+        pixels = self.observations.sizes[STATION] if self.points else math.prod(self.grid.shape)
+        intensity = np.count_nonzero(first.reached >= max(0.01 * first.count, 1))
+        return CaseResult(sums, first.count / pixels, int(intensity))
 
+    def _answers(self, case: Case, valid: Sequence[int]) -> Iterator[tuple[int, list[Lead]]]:
+        """The models' forecasts for each lead that was observed."""
+        asked = self.observations, case.time, self.job.lead_times, self.job.settings.thresholds
+        streams = [source(*asked) for source in case.sources]
+        if self.points:
+            streams = [map(self.points.forecast, stream) for stream in streams]
+        if self.batch.threaded:  # a model may write its next lead into the same array
+            streams = [(answer.map(np.copy) for answer in stream) for stream in streams]
+        for lead, (index, *answers) in enumerate(zip(valid, *streams, strict=True)):
+            if index >= 0:
+                yield lead, answers
 
-def _conditions(truth: ObservedField, pixels: int) -> tuple[float, int]:
-    levels = range(len(truth.settings.thresholds))
-    reached = (
-        np.count_nonzero(truth.levels > level) >= max(0.01 * truth.count, 1) for level in levels
-    )
-    return truth.count / pixels, int(sum(reached))
+    def _score_lead(
+        self, number: int, weather: Mapping[str, Field], lead: int, answers: list[Lead]
+    ) -> _ScoredLead:
+        frame, truth = self._truth(self.indices[number][1 + lead], number)
+        scored = self.scorer.score(lead, answers, truth, weather)
+        return _ScoredLead(lead, *scored, [frame, *(answer.field for answer in answers)])
+
+    def _add_diagnostics(self, scored: _ScoredLead) -> None:
+        add_into(self.result.diagnostics, scored.diagnostics)
+        if self.errors is not None:
+            common = scored.comparison.common
+            count, *totals = self.errors[:, *common.truth.region]
+            count += common.mask
+            for model, error in enumerate(scored.comparison.errors):
+                totals[2 * model] += error
+                totals[2 * model + 1] += np.abs(error, out=error)
+
+    def _snapshot(self, case: Case, scored: _ScoredLead) -> Snapshot | None:
+        """None if no maps are wanted, or if this lead has no CSI."""
+        comparison = scored.comparison
+        if "maps" not in self.job.settings.families or not comparison.common.truth.reached[0]:
+            return None
+        skills = [float(mean_csi(sums["counts"])) for sums in comparison.sums]
+        about = self.batch.event, case.time, self.job.lead_times[scored.lead], skills
+        return Snapshot(*about, *small_copies(self.grid, scored.maps))
 
 
 def _stack(by_lead: dict[int, list[Sums]], leads: int) -> Sums:
@@ -133,67 +183,3 @@ def _stack(by_lead: dict[int, list[Sums]], leads: int) -> Sums:
             for key, value in sums.items():
                 stacked[key][model, lead] = value
     return stacked
-
-
-class _Scorer:
-    def __init__(self, job: Job, models: int, on_main_grid: bool) -> None:
-        self.job, self.on_main_grid = job, on_main_grid
-        self.extras: Sums = {}
-        self.weather: dict[str, Field] = {}
-        """At the start of the case."""
-        self._latest: dict[int, ScoredField] = {}
-        mapped = on_main_grid and "maps" in job.settings.families
-        # The count, then each model's error and absolute error.
-        self.maps = np.zeros((1 + 2 * models, *job.grid.shape), np.float32) if mapped else None
-
-    def score(self, lead: int, answers: Sequence[Lead], truth: ObservedField) -> list[Sums]:
-        answers = [cut_to(truth, answer) for answer in answers]
-        fields = [self._prepare(model, a.field, truth) for model, a in enumerate(answers)]
-        comparison = compare_fields(answers, fields, truth, self.job.probabilistic)
-        results, errors, common = comparison.sums, comparison.errors, comparison.common
-        for answer, sums in zip(answers, results, strict=True) if self.job.of_totals else ():
-            sums |= total_sums(answer, common, sums["moments"])
-        if self.job.at_stations and any(DISTRIBUTION in answer.extras for answer in answers):
-            for answer, sums in zip(answers, results, strict=True):
-                sums |= distribution_sums(answer, common)
-        if self.job.ensemble:
-            if all(answer.members is None for answer in answers):
-                raise GustfrontError("none of the models gives members", "leave out --members")
-            for model, (answer, sums) in enumerate(zip(answers, results, strict=True)):
-                sums["crps"] = self._crps(model, answer, sums, common)
-        if self.job.settings.quantity.hazard == "dust" and common.count:
-            add_into(self.extras, dust_sums(answers, errors, common, self.weather))
-        if self.maps is not None:
-            layers = (common.mask, *(layer for error in errors for layer in (error, np.abs(error))))
-            for total, layer in zip(self.maps, layers, strict=True):
-                total[truth.region] += layer
-        if self.on_main_grid and lead in self.job.spectrum_leads:
-            power = np.array([self._spectrum(f.values, common) for f in (truth, *fields)])
-            add_into(self.extras, {f"spectra/{lead}": power, f"spectrum_count/{lead}": np.ones(())})
-        return results
-
-    def _prepare(self, model: int, field: Field, truth: ObservedField) -> ScoredField:
-        prepared = truth.prepare_forecast(field)
-        if model not in self._latest or not prepared.same_as(self._latest[model]):
-            self._latest[model] = prepared
-        return self._latest[model]
-
-    def _crps(self, model: int, answer: Lead, sums: Sums, common: CommonPixels) -> np.ndarray:
-        if answer.members is None:
-            return sums["moments"][5]  # of a single member, it is the absolute error
-        crps, ranks = ensemble_sums(answer.members, common)
-        add_into(self.extras, {f"ranks/{model}/{len(answer.members)}": ranks})
-        return np.array(crps)
-
-    def _spectrum(self, values: Field, common: CommonPixels) -> NDArray[np.float64]:
-        """Pixels that do not count hold nothing, in every field alike."""
-        whole = np.zeros(self.job.grid.shape, np.float32)
-        nothing = np.float32(self.job.settings.quantity.nothing)
-        whole[common.truth.region] = masked(values - nothing, common.mask)
-        return radial_spectrum(whole)
-
-    def diagnostics(self) -> Sums:
-        if self.maps is None:
-            return self.extras
-        shrunk = [resample(layer, self.job.grid, self.job.map_grid) for layer in self.maps]
-        return self.extras | {"maps": np.array(shrunk, np.float64)}

@@ -1,15 +1,16 @@
 """From planned cases to `Scores`: the part that `verify` and `score` share."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import starmap
+from itertools import pairwise, starmap
 from operator import call
 from typing import cast, get_args
 
 import numpy as np
 import xarray as xr
 
+from gustfront.core.arrays import THREADS
 from gustfront.core.cf.variables import NEAREST_WEATHER
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.grid import Grid
@@ -19,13 +20,14 @@ from gustfront.core.quantities import Quantity
 from gustfront.core.workers import run_tasks
 from gustfront.models.feed.monitor import LOOKBACK
 from gustfront.models.preparation import CADENCE_FRAMES
-from gustfront.verification.cases import CaseResult, Job, score_cases
+from gustfront.verification.cases import Batch, CaseResult
 from gustfront.verification.examples import BestAndWorstCases
 from gustfront.verification.intervals import GroupedSums, independent_units
 from gustfront.verification.metrics.fields import Average, Settings, Sums
 from gustfront.verification.metrics.sums import add_into
-from gustfront.verification.plan import Case, LeadTimes, PlannedEvent
-from gustfront.verification.results import Scores, build_scores
+from gustfront.verification.plan import Case, Job, LeadTimes, PlannedEvent
+from gustfront.verification.results import Scores
+from gustfront.verification.tables import build_scores
 
 FAMILIES = ("pooled", "fss", "ssim", "overlap", "spectra", "maps")
 _CASES_IN_TASK = 16
@@ -93,13 +95,15 @@ def evaluate(
     grouped = GroupedSums(count, settings.average)
     extras: Sums = {}
     breakdowns: dict[tuple[str, int, str], GroupedSums] = {}
-    extremes = BestAndWorstCases(models)
+    extremes = BestAndWorstCases()
 
     def outcomes() -> Iterator[CaseResult]:
-        tasks, here = _tasks(job, events), one_thread and scheduler is None
-        for batch, more in starmap(call, tasks) if here else run_tasks(tasks, scheduler):
-            add_into(extras, more)
-            yield from batch
+        here = one_thread and scheduler is None
+        tasks = _tasks(job, events, 1 if here else THREADS)
+        for batch in starmap(call, tasks) if here else run_tasks(tasks, scheduler):
+            add_into(extras, batch.diagnostics)
+            extremes.merge(batch.extremes)
+            yield from batch.cases
 
     cases = ((number, event, case) for number, event in enumerate(events) for case in event.cases)
     scored = track(outcomes(), "Verifying", len(units))
@@ -112,7 +116,6 @@ def evaluate(
         }
         for group in (*_groups(event, case, outcome, settings), ("event", number, event.id)):
             breakdowns.setdefault(group, GroupedSums(count)).add(unit, over_leads)
-        extremes.consider(event, case, outcome.sums)
     if not grouped.total()["pixels"].any():
         what = "no station reported" if at_stations else "no pixel was observed"
         raise GustfrontError(f"{what} at any of the forecasts' valid times")
@@ -122,19 +125,22 @@ def evaluate(
         notes = [*notes, "The models were given weather from up to 90 minutes after each start."]
     scores = build_scores(models, job, grouped, breakdowns, extras, resampled, notes, marks)
     if "maps" in settings.families:
-        scores.examples.extend(extremes.examples(scores.ranking, job))
+        scores.examples.extend(extremes.examples(scores.models, scores.ranking))
     return scores
 
 
 def _tasks(
-    job: Job, events: Sequence[PlannedEvent]
-) -> Iterator[tuple[partial[tuple[list[CaseResult], Sums]], xr.Dataset]]:
+    job: Job, events: Sequence[PlannedEvent], cores: int
+) -> Iterator[tuple[Batch, xr.Dataset]]:
+    """Long batches share the most frames, but a short run must still use all `cores`."""
+    count = sum(len(event.cases) for event in events)
+    longest = min(math.ceil(count / cores), _CASES_IN_TASK)
     for event in events:
-        times = times_of(event.observations)
-        for start in range(0, len(event.cases), _CASES_IN_TASK):
-            cases = event.cases[start : start + _CASES_IN_TASK]
+        times, parts = times_of(event.observations), math.ceil(len(event.cases) / longest)
+        for start, stop in pairwise(len(event.cases) * part // parts for part in range(parts + 1)):
+            cases = event.cases[start:stop]
             frames = _frames_for(cases, times, job, event.step)
-            yield partial(score_cases, job, cases, frames, event.step), event.observations
+            yield Batch(job, event.id, cases, frames, event.step, count < cores), event.observations
 
 
 def _frames_for(cases: Sequence[Case], times: np.ndarray, job: Job, step: np.timedelta64) -> slice:

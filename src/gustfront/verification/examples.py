@@ -1,19 +1,18 @@
 """Finding the best and worst cases, to show beside what happened."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from gustfront.core.arrays import Field
 from gustfront.core.grid import Grid
-from gustfront.core.observations import quantity_of, times_of
-from gustfront.core.times import match_times
-from gustfront.verification.cases import Job
+from gustfront.verification.metrics.blocks import in_blocks
 from gustfront.verification.metrics.contingency import mean_csi
 from gustfront.verification.metrics.fields import Sums
-from gustfront.verification.plan import Case, PlannedEvent
+
+_LONGEST_SIDE = 1400
 
 
 @dataclass(frozen=True)
@@ -34,61 +33,64 @@ class Example:
     observed: Field
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    rank: tuple[bool, float]
-    event: PlannedEvent
-    case: Case
-    counts: np.ndarray
-    """`(model, lead, threshold, 3)`."""
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The maps of one lead of a case."""
+
+    event: str
+    time: np.datetime64
+    lead: np.timedelta64
+    skills: list[float]
+    """Each model's CSI-M at this lead."""
+    grid: Grid
+    maps: list[Field]
+    """The observed one, and then each model's."""
+
+
+def small_copies(grid: Grid, fields: Sequence[Field]) -> tuple[Grid, list[Field]]:
+    """Large maps shrink to the size of a picture, and each block keeps its highest value."""
+    side = math.ceil(max(grid.shape) / _LONGEST_SIDE)
+    smaller = grid if side == 1 else grid.with_pixels(grid.dy * side, grid.dx * side)
+    return smaller, [in_blocks(field, side) for field in fields]
 
 
 class BestAndWorstCases:
     """Each model's best and worst case by CSI-M, among those with something to forecast."""
 
-    def __init__(self, models: Sequence[str]) -> None:
-        self._models = list(models)
-        self._kept: dict[tuple[str, str], _Candidate] = {}
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, int], tuple[tuple[bool, float], Snapshot]] = {}
 
-    def consider(self, event: PlannedEvent, case: Case, sums: Sums) -> None:
+    def consider(self, snapshot: Snapshot, sums: Sums) -> None:
+        """`sums` are those of the whole case, which reached a threshold."""
         counts = sums["counts"]
         eventful = bool(counts[0, :, 0, :2].sum() >= 0.01 * sums["pixels"][0, :, 0].sum())
-        for model, skill in zip(self._models, mean_csi(counts.sum(axis=1)), strict=True):
-            for kind, sign in (("Best", 1), ("Worst", -1)):
-                rank, kept = (eventful, sign * float(skill)), self._kept.get((kind, model))
-                if not np.isnan(skill) and (kept is None or rank > kept.rank):
-                    self._kept[kind, model] = _Candidate(rank, event, case, counts)
+        for model, skill in enumerate(mean_csi(counts.sum(axis=1)).tolist()):
+            self._offer(("Best", model), (eventful, skill), snapshot)
+            self._offer(("Worst", model), (eventful, -skill), snapshot)
 
-    def examples(self, ranking: Sequence[str], job: Job) -> Iterator[Example]:
+    def merge(self, later: "BestAndWorstCases") -> None:
+        for key, candidate in later._kept.items():
+            self._offer(key, *candidate)
+
+    def _offer(self, key: tuple[str, int], rank: tuple[bool, float], snapshot: Snapshot) -> None:
+        if key not in self._kept or rank > self._kept[key][0]:
+            self._kept[key] = rank, snapshot
+
+    def examples(self, models: Sequence[str], ranking: Sequence[str]) -> Iterator[Example]:
         """Every model's worst case, and the leader's best, each beside the best other model."""
-        if not self._kept:
+        kept = {(kind, models[model]): case for (kind, model), (_, case) in self._kept.items()}
+        if not kept:
             return
-        worst: dict[int, list[str]] = {}
+        wanted: dict[tuple[str, Snapshot], list[str]] = {}
         for model in ranking:
-            worst.setdefault(id(self._kept["Worst", model].case), []).append(model)
-        wanted = [("Worst", models) for models in worst.values()]
-        if self._kept["Best", ranking[0]].case is not self._kept["Worst", ranking[0]].case:
-            wanted.append(("Best", [ranking[0]]))
-        for kind, models in wanted:
-            rival = [model for model in ranking if model not in models][:1]
-            yield self._example(kind, models, [*models, *rival], job)
-
-    def _example(self, kind: str, of: list[str], shown: list[str], job: Job) -> Example:
-        """Forecast again, at the middle one of the leads that have a score. All would not fit."""
-        kept = self._kept[kind, of[0]]
-        event, case, by_lead = kept.event, kept.case, mean_csi(kept.counts)
-        scored = np.flatnonzero(~np.isnan(by_lead[0]))
-        lead = int(scored[(len(scored) - 1) // 2])
-        observations, fields, skills = event.observations, {}, {}
-        for model in shown:
-            index = self._models.index(model)
-            source = case.sources[index]
-            leads = source(observations, case.time, job.lead_times, job.settings.thresholds)
-            fields[model] = next(islice(leads, lead, None)).field
-            skills[model] = float(by_lead[index, lead])
-        frame = match_times(times_of(observations), case.time + job.lead_times, event.step)[lead]
-        truth = observations.variables[quantity_of(observations).name][frame].values
-        grid = Grid.of(observations)
-        return Example(
-            kind, of, event.id, case.time, job.lead_times[lead], skills, grid, fields, truth
-        )
+            wanted.setdefault(("Worst", kept["Worst", model]), []).append(model)
+        if kept["Best", ranking[0]] is not kept["Worst", ranking[0]]:
+            wanted["Best", kept["Best", ranking[0]]] = [ranking[0]]
+        for (kind, case), of in wanted.items():
+            rival = [model for model in ranking if model not in of][:1]
+            shown = {model: models.index(model) for model in (*of, *rival)}
+            skills = {model: case.skills[index] for model, index in shown.items()}
+            fields = {model: case.maps[1 + index] for model, index in shown.items()}
+            yield Example(
+                kind, of, case.event, case.time, case.lead, skills, case.grid, fields, case.maps[0]
+            )

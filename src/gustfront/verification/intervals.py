@@ -70,6 +70,8 @@ class Estimate:
 
 def half_width(replicates: np.ndarray, events: np.ndarray) -> np.ndarray:
     groups = len(replicates)
+    if groups < MIN_EVENTS:
+        return np.full(np.broadcast_shapes(replicates.shape[1:], np.shape(events)), np.nan)
     squares = np.square(replicates - replicates.mean(axis=0))
     total = squares.sum(axis=0)
     # When a few events carry the variance, the degrees of freedom are fewer (Satterthwaite).

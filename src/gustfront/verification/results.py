@@ -1,11 +1,9 @@
 """`Scores`: what `verify` and `score` return."""
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,21 +12,19 @@ from gustfront.core.cf.variables import SIMULATED
 from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.times import MINUTE
 from gustfront.io.table_output import aligned_text
-from gustfront.verification.cases import Job
 from gustfront.verification.examples import Example
-from gustfront.verification.intervals import MIN_EVENTS, Estimate, GroupedSums
+from gustfront.verification.intervals import MIN_EVENTS
 from gustfront.verification.metrics.dust import dust_tables
 from gustfront.verification.metrics.fields import Sums
-from gustfront.verification.metrics.formulas import reliability_bins
 from gustfront.verification.metrics.meanings import is_count, meaning_of
+from gustfront.verification.plan import Job
 from gustfront.verification.ranking import Winner, winner
 from gustfront.verification.warnings.scores import WarningScores
 from gustfront.verification.wording import counted, digits_for
 from gustfront.verification.wording import with_interval as with_interval
 
-_KEYS = ["score", "threshold", "lead_minutes"]
 _VALUES = ["value", "low", "high"]
-_BROKEN_DOWN = ("csi_mean", "csi", "bias", "mae", "rmse", "crps")
+NUMBERS = ["threshold", "lead_minutes", *_VALUES]
 TOO_FEW = "too few events"
 
 
@@ -94,7 +90,7 @@ class Scores:
         """Threshold, lead and values, by model, other and score. A report looks up thousands."""
         found = {}
         for table in (self.table.assign(other=""), self.differences):
-            numbers = table[[*_KEYS[1:], *_VALUES]].to_numpy(float)
+            numbers = table[NUMBERS].to_numpy(float)
             for (model, other, score), rows in table.groupby(
                 ["model", "other", "score"]
             ).indices.items():
@@ -236,77 +232,3 @@ class Scores:
         key = f"Brackets hold 95% intervals; none means {TOO_FEW}."
         about = [self.scope(), *self.notes, *self.threshold_notes()]
         return "\n".join([*self.verdict(), *about, "", aligned_text(table), *warned, key])
-
-
-def build_scores(
-    models: Sequence[str],
-    job: Job,
-    grouped: GroupedSums,
-    breakdowns: Mapping[tuple[str, int, str], GroupedSums],
-    extras: Sums,
-    resampled: str,
-    notes: list[str],
-    marks: set[str],
-) -> Scores:
-    leads, levels = [*(job.lead_times / MINUTE), math.nan], job.settings.thresholds
-    estimates, total = grouped.estimates(), grouped.total()
-    rows, differences, parts = [], [], []
-    for name, estimate in estimates.items():
-        rows += _rows_by_model(name, estimate, models, leads, levels)
-        for b, a in itertools.combinations(range(len(models)), 2) if estimate.score.bounds else ():
-            pair = _rows(name, estimate.difference(a, b), leads, levels)
-            differences += [(models[a], models[b], *row) for row in pair]
-    blank = np.full_like(total["events"], np.nan)
-    reached = list(_rows("events", (total["events"], blank, blank), leads, levels))
-    rows += [(model, *row) for model in models for row in reached]
-    for (by, _, group), part in sorted(breakdowns.items(), key=lambda item: item[0]):
-        for name, estimate in part.estimates(_BROKEN_DOWN).items():
-            # Its one lead is already all of them together.
-            parts += [
-                (by, group, part.cases, *r)
-                for r in _rows_by_model(name, estimate, models, [math.nan], levels)
-            ]
-    if "probabilities" in total:
-        extras["reliability"] = reliability_bins(total["probabilities"][:, -1])
-    return Scores(
-        pd.DataFrame(rows, columns=["model", *_KEYS, *_VALUES]),
-        pd.DataFrame(differences, columns=["model", "other", *_KEYS, *_VALUES]),
-        pd.DataFrame(parts, columns=["by", "group", "cases", "model", *_KEYS, *_VALUES]).drop(
-            columns="lead_minutes"
-        ),
-        list(models),
-        {name: estimate.score.label for name, estimate in estimates.items()} | {"events": "Events"},
-        grouped.cases,
-        resampled,
-        notes,
-        marks,
-        job,
-        extras,
-    )
-
-
-def _rows_by_model(
-    name: str,
-    estimate: Estimate,
-    models: Sequence[str],
-    leads: Sequence[float],
-    levels: Sequence[float],
-) -> list[tuple[Any, ...]]:
-    arrays = estimate.value, *estimate.interval()
-    return [
-        (model, *row)
-        for index, model in enumerate(models)
-        for row in _rows(name, [array[index] for array in arrays], leads, levels)
-    ]
-
-
-def _rows(
-    name: str, arrays: Sequence[np.ndarray], leads: Sequence[float], levels: Sequence[float]
-) -> Iterator[tuple[Any, ...]]:
-    """From value, low and high, each `(lead,)` or `(lead, threshold)`."""
-    stacked = np.stack(arrays, axis=-1)
-    if stacked.ndim == 2:
-        stacked, levels = stacked[:, None], [math.nan]
-    for column, level in enumerate(levels):
-        for row, lead in enumerate(leads):
-            yield name, level, lead, *stacked[row, column].tolist()

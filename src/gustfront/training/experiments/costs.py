@@ -25,7 +25,7 @@ from gustfront.core.roles import ForecastInputs
 from gustfront.core.windows import Window
 from gustfront.models.preparation import prepare
 from gustfront.models.protocol import Model, Request
-from gustfront.verification.cases import Job
+from gustfront.verification.plan import Job
 
 _REPEATS = 3
 

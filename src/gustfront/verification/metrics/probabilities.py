@@ -13,6 +13,7 @@ from gustfront.verification.metrics.fields import CommonPixels, ObservedField, S
 
 PROBABILITY_STEPS = 100
 """Probabilities are binned to the nearest hundredth, which is exact up to 100 members."""
+_BINS = PROBABILITY_STEPS + 1
 
 
 def probability_sums(lead: Lead, counts: np.ndarray, truth: ObservedField) -> Sums:
@@ -21,7 +22,7 @@ def probability_sums(lead: Lead, counts: np.ndarray, truth: ObservedField) -> Su
     A model with neither probabilities nor members is certain of its field, which `counts` is of.
     """
     thresholds = truth.settings.thresholds
-    bins, squares = np.zeros((len(thresholds), PROBABILITY_STEPS + 1, 3)), np.zeros(len(thresholds))
+    bins, squares = np.zeros((len(thresholds), _BINS, 3)), np.zeros(len(thresholds))
     for level, threshold in enumerate(thresholds):
         hits, misses, false_alarms = counts[level]
         chance = _probability(lead, level, threshold)
@@ -31,11 +32,13 @@ def probability_sums(lead: Lead, counts: np.ndarray, truth: ObservedField) -> Su
         else:
             # Most pixels have no chance at all, and follow from the totals. So do the NaN.
             some = (chance > 0) & truth.known.view(bool)
-            p, happened = chance[some].astype(np.float64), truth.levels[some] > level
+            p = chance[some].astype(np.float64)
             index = np.rint(p * PROBABILITY_STEPS).astype(np.intp)
-            for column, weights in enumerate((None, happened, p)):
-                bins[level, :, column] = np.bincount(index, weights, PROBABILITY_STEPS + 1)
-            squares[level] = np.square(p - happened).sum()
+            index += (truth.values[some] >= np.float32(threshold)) * np.uint8(_BINS)
+            # The first row is of pixels with no event, and the second of those with one.
+            pixels, summed = (np.bincount(index, w, 2 * _BINS).reshape(2, -1) for w in (None, p))
+            bins[level] = np.transpose([pixels.sum(axis=0), pixels[1], summed.sum(axis=0)])
+            squares[level] = max(np.square(p).sum() - 2 * summed[1].sum() + pixels[1].sum(), 0)
         rest = np.array([truth.count, hits + misses]) - bins[level, :, :2].sum(0)
         bins[level, 0, :2] += rest
         squares[level] += rest[1]

@@ -9,12 +9,18 @@ from scipy import fft
 from gustfront.core.arrays import Field
 
 
-def radial_spectrum(field: Field) -> NDArray[np.float64]:
-    """Mean power in each ring. Ring k has a wavelength of the grid's longer side over k."""
-    rings, copies, sizes = _rings(field.shape)
-    transform = fft.rfft2(field)
-    power = (np.square(transform.real) + np.square(transform.imag)) * copies
-    return np.bincount(rings, power.ravel())[: len(sizes)] / (sizes * field.size)
+def radial_spectrum(field: Field, shape: tuple[int, int] | None = None) -> NDArray[np.float64]:
+    """Mean power in each ring. Ring k has a wavelength of the grid's longer side over k.
+
+    The field may be a part of a grid of `shape` that is 0 elsewhere. Its place does not matter.
+    """
+    height, width = shape or field.shape
+    rings, copies, sizes = _rings((height, width))
+    transform = fft.fft(fft.rfft(field, width, axis=1), height, axis=0, overwrite_x=True)
+    power = np.abs(transform)
+    power *= power
+    power *= copies
+    return np.bincount(rings, power.ravel())[: len(sizes)] / (sizes * height * width)
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,6 @@ from gustfront.core.forecasts import Lead
 from gustfront.core.quantities import Quantity
 from gustfront.verification.metrics.fields import (
     CommonPixels,
-    Mask,
     ObservedField,
     ScoredField,
     Settings,
@@ -21,6 +20,7 @@ from gustfront.verification.metrics.fields import (
     event_sums,
 )
 from gustfront.verification.metrics.formulas import scores_from
+from gustfront.verification.metrics.masks import Mask
 from gustfront.verification.metrics.probabilities import probability_sums
 
 
@@ -42,16 +42,16 @@ def compare_fields(
 ) -> Comparison:
     """`answers` are cut to the observed region, and `fields` are their prepared fields."""
     known = [_known(field, a.members) for field, a in zip(fields, answers, strict=True)]
-    comparison = Comparison([], [], CommonPixels(observed, known))
-    for answer, field, mask in zip(answers, fields, known, strict=True):
+    common = CommonPixels(observed, known)
+    continuous, errors = common.sums(fields)
+    by_model = []
+    for answer, field, mask, more in zip(answers, fields, known, continuous, strict=True):
         sums = event_sums(field, observed)
         sums["pixels"] = np.array([observed.count, np.count_nonzero(mask)], np.float64)
-        continuous, error = comparison.common.sums(field)
         if probabilistic:
             sums |= probability_sums(answer, sums["counts"], observed)
-        comparison.sums.append(sums | continuous)
-        comparison.errors.append(error)
-    return comparison
+        by_model.append(sums | more)
+    return Comparison(by_model, errors, common)
 
 
 def score_sums(
