@@ -38,11 +38,11 @@ def hdf5(array: str) -> Decoder:
     return lambda path: [h5py.File(path)[array][()]]
 
 
-def netcdf(names: str = "rain_rate", frames: slice = slice(None)) -> Decoder:
+def netcdf(names: str = "rain_rate", part: object = ...) -> Decoder:
     def decode(path: Path) -> list[np.ndarray]:
         with netCDF4.Dataset(path) as file:
             file.set_auto_mask(False)
-            return [file[name][frames] for name in names.split()]
+            return [file[name][part] for name in names.split()]
 
     return decode
 

@@ -16,7 +16,7 @@ from benchmarks.everything import floors, station_files, weather  # noqa: F401 (
 from benchmarks.everything.floors import Floor, Work, decoding, netcdf, rewriting, table
 from benchmarks.everything.inputs import BUILDERS, side
 
-_NEWEST = {"radar.nc": netcdf(frames=slice(-4, None))}
+_NEWEST = {"radar.nc": netcdf(part=slice(-4, None))}
 _WIND = {"wind": table()}
 _BRIEF = ["epochs=1", "validation_windows=1"]
 
@@ -162,7 +162,9 @@ def _products(scale: int) -> Iterator[Job]:
         ),
         floors.plain(
             "decode and forecast",
-            lambda: gustfront.forecast(gustfront.open("radar.nc").load(), **members),
+            lambda: gustfront.forecast(
+                gustfront.open("radar.nc"), bbox=(3.4, 51, 6.6, 53), **members
+            ),
         ),
     )
     yield Job(
@@ -190,10 +192,16 @@ def _plotting(scale: int) -> Iterator[Job]:
     gif, shown = floors.plain("decode and write a bare GIF", floors.bare_gif), slice(1, None, 2)
     yield _plot("a GIF", "400 x 400", "extrapolation.nc", "out/a.gif", gif)
     for name, size, source, decode, options in (
-        ("a PNG", "400 x 400", "extrapolation.nc", netcdf(frames=shown), {}),
+        ("a PNG", "400 x 400", "extrapolation.nc", netcdf(part=shown), {}),
         ("wind", "50 stations", "breeze.nc", netcdf("wind_speed"), {}),
-        ("--variable", "400 x 400", "drift.nc", netcdf(frames=shown), {"variable": "probability"}),
-        ("--site", "400 x 400", "drift.nc", netcdf("rain_rate probability"), {"site": (5, 52)}),
+        ("--variable", "400 x 400", "drift.nc", netcdf(part=shown), {"variable": "probability"}),
+        (
+            "--site",
+            "400 x 400",
+            "drift.nc",
+            netcdf("rain_rate probability", np.s_[..., 9, 9]),
+            {"site": (5, 52)},
+        ),
     ):
         yield _plot(name, size, source, "out/a.png", floors.bare_png(source, decode), **options)
 

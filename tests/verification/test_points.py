@@ -43,3 +43,10 @@ def test_mistakes(observations):
         gustfront.verify(observations, withhold="100%")
     with pytest.raises(GustfrontError, match="no station readings"):
         gustfront.verify(storm(), stations=True)
+
+
+def test_a_gust_forecast_is_scored_against_the_gusts_of_a_table(tmp_path):
+    path = save(TABLE.assign(gust=2 * TABLE["speed"]), tmp_path / "a.csv")
+    gusts = gustfront.open(path, quantity="wind_gust")
+    nowcast = gustfront.forecast(gusts, "persistence", at=gusts["time"].values[5], lead="10min")
+    assert rmse(gustfront.score(nowcast, path)) == rmse(gustfront.score(nowcast, gusts)) > 0

@@ -8,11 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pysteps.utils.spectral import rapsd
 from pysteps.verification import detcatscores, ensscores, probscores, spatialscores
+from scipy.signal import correlate
 from scipy.stats import mannwhitneyu
 from skimage.measure import block_reduce
 from skimage.metrics import structural_similarity
 
 import gustfront
+from gustfront.verification.metrics import similarity
+from gustfront.verification.metrics.fractions import Fractions
 from gustfront.verification.metrics.masks import total as sum_of
 from gustfront.verification.metrics.spectra import radial_spectrum
 from tests.weather import START, observe, showers
@@ -275,3 +278,23 @@ def test_totals_do_not_depend_on_where_an_array_lies_in_memory():
     shifted = (np.r_[np.zeros(n, np.float32), values][n:].reshape(64, 80) for n in range(16))
     (total,) = set(map(sum_of, shifted))
     assert total == pytest.approx(sum(values.tolist()), rel=1e-12)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 99), st.sets(st.sampled_from([1, 3, 5, 9, 15, 21, 45]), min_size=1))
+def test_neighbourhood_counts_equal_those_of_a_filter(seed, scales):
+    rng = np.random.default_rng(seed)
+    events = rng.random((3, *rng.integers(1, 30, 2))) < rng.random()
+    fractions = Fractions(events, sorted(scales))
+    for scale in scales:
+        expected = correlate(events * 1, np.ones((1, scale, scale), int), "same")
+        for (counts, squares), own in zip(fractions.counts[scale], expected, strict=True):
+            np.testing.assert_array_equal(counts[: own.shape[0], : own.shape[1]], own)
+            assert squares == same(np.square(own).sum())
+
+
+def test_ssim_is_the_same_in_bands_and_with_dry_surroundings(monkeypatch):
+    monkeypatch.setattr(similarity, "_BAND_PIXELS", 1)
+    truth, forecast = (np.pad(each[:1], ((0, 0), (80, 70), (20, 9))) for each in (TRUTH, FORECAST))
+    expected = structural_similarity(truth[0] * np.float64(1), forecast[0], data_range=64)
+    assert judge(truth, forecast).get("a", "ssim")[0] == same(expected)

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import gustfront
 from gustfront import GustfrontError
+from gustfront.core.forecasts import Lead
 from gustfront.core.provenance import record_event
-from gustfront.models.baselines import Extrapolation
+from gustfront.models.baselines import Extrapolation, Persistence
 from gustfront.verification import evaluation
 from gustfront.verification.metrics.contingency import count_events, csi
 from tests.io.test_forecast_files import Dice
@@ -215,10 +216,10 @@ class Watched(Extrapolation):
 
 
 @pytest.mark.parametrize("device", ["cpu", "mps", "cuda:1"])
-def test_a_model_on_a_device_is_called_from_one_thread(whole, device):
+def test_only_a_model_on_mps_is_called_from_one_thread(whole, device):
     model = Watched(weights=lambda: [SimpleNamespace(device=device)])
     result = gustfront.verify(EVENTS, model, lead="10min")
-    assert (model.threads == {threading.get_ident()}) == (device != "cpu")
+    assert (model.threads == {threading.get_ident()}) == (device == "mps")
     assert result.get("watched") == whole.get("extrapolation")
 
 
@@ -227,3 +228,40 @@ def test_left_out_cases_are_counted_after_thinning():
     result = gustfront.verify(EVENTS[:2], model, lead="10min", every="1h")
     assert result.cases == 1
     assert result.notes == ["Left out 1 case that watched saw in training or tuning."]
+
+
+class Fading:
+    """It writes every lead into the same array."""
+
+    name, version, needs = "fading", "1", Persistence.needs
+
+    def predict(self, window, request):
+        field = window.frames[-1].copy()
+        for _ in request.leads:
+            field *= 0.8
+            yield Lead(field)
+
+
+def test_leads_that_are_scored_in_threads_keep_their_values(monkeypatch):
+    monkeypatch.setattr(evaluation, "THREADS", 4)
+    event = storm(7)
+    result = gustfront.verify(event, Fading(), lead="30min")
+    first, *later = event["rain_rate"].values
+    for lead, frame in enumerate(later, start=1):
+        expected = np.mean(first * 0.8**lead - frame)
+        assert result.get("fading", "bias", None, 5 * lead)[0] == pytest.approx(expected, abs=1e-5)
+    (example,) = result.examples
+    assert example.lead == 3 * STEP
+    np.testing.assert_allclose(example.fields["fading"], first * 0.8**3, rtol=1e-5, atol=1e-30)
+
+
+def test_the_days_that_drift_and_the_chances_were_fitted_on_are_left_out(tmp_path):
+    sites = tmp_path / "sites.csv"
+    sites.write_text("name,lon,lat,threshold\nA,5.2,52.2,1\n")
+    seen, unseen = (storm(6, first_time=f"2026-08-{day}T12:00") for day in ("05", "16"))
+    assert gustfront.verify(unseen, "drift", lead="10min").cases == 1
+    with pytest.raises(GustfrontError, match="drift"):
+        gustfront.verify(seen, "drift", lead="10min")
+    assert gustfront.verify(seen, Dice(), lead="10min").cases
+    with pytest.raises(GustfrontError, match="chances of warnings"):
+        gustfront.verify(seen, Dice(), lead="10min", sites=sites)

@@ -6,11 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.gauges import GaugePeriod, Gauges, GaugeUnit, read_gauges
 from gustfront.cli.options import (
     Device,
-    Guidance,
-    GuidanceDelay,
+    GaugesAndGuidance,
     Inputs,
     Lead,
     Members,
@@ -20,20 +18,34 @@ from gustfront.cli.options import (
     Step,
     Threshold,
     Thresholds,
-    Totals,
     Zr,
+    argument,
+    flag,
     levels,
     numbers,
+    output,
     relation,
     text,
 )
 from gustfront.cli.reading import reads_files
 
-Out = Annotated[Path, text("The folder for scores.csv and report.html.", "DIR", "--out", "-o")]
-Scales = Annotated[str | None, text("FSS neighbourhoods in pixels. By default 5,15.", "LIST")]
-Average = Annotated[str, text("pooled (the default), event, lead or sample.", "HOW", "--average")]
+Out = Annotated[Path, output("The folder for report.html and the CSV files.", "DIR")]
+Scales = Annotated[
+    str | None,
+    text("The sides of the neighbourhoods for FSS, in pixels. The default is 5,15.", "LIST"),
+]
+Average = Annotated[
+    str,
+    text(
+        "With pooled, each score is computed once from all cases. With event, lead or sample, it "
+        "is the mean of the scores of each event, lead or case. The default is pooled.",
+        "HOW",
+        "--average",
+    ),
+]
 Skip = Annotated[
-    str | None, text("Leave out any of pooled,fss,ssim,overlap,spectra,maps.", "LIST", "--skip")
+    str | None,
+    text("Save time by leaving out any of pooled,fss,ssim,overlap,spectra,maps.", "LIST", "--skip"),
 ]
 
 
@@ -52,50 +64,62 @@ def _finish(scores: Any, out: Path) -> None:
 
 def _check(out: Path) -> None:
     if out.exists() and not out.is_dir():
-        raise gustfront.GustfrontError(f"{out} is a file", "the output is a folder")
+        raise gustfront.GustfrontError(f"{out} is a file", "give a folder as --out")
 
 
 @reads_files
 def verify(
     inputs: Inputs,
     out: Out,
+    other_inputs: GaugesAndGuidance,
     model: Models = None,
     lead: Lead = None,
     step: Step = None,
-    start: Annotated[str | None, text("The earliest time to forecast from.", "TIME")] = None,
-    end: Annotated[str | None, text("The latest time to forecast from.", "TIME")] = None,
-    every: Annotated[str | None, text("The least time between cases.", "DURATION")] = None,
+    start: Annotated[
+        str | None, text("The earliest time to forecast from, in UTC.", "TIME")
+    ] = None,
+    end: Annotated[str | None, text("The latest time to forecast from, in UTC.", "TIME")] = None,
+    every: Annotated[
+        str | None,
+        text("The time between forecasts. The default is one from every frame.", "DURATION"),
+    ] = None,
     thresholds: Thresholds = None,
     scales: Scales = None,
     average: Average = "pooled",
     skip: Skip = None,
     stations: Annotated[
-        bool, typer.Option("--stations", help="Score against the station readings, not the grid.")
+        bool, flag("--stations", "Score against the readings of the stations, and not the grid.")
     ] = False,
     withhold: Annotated[
-        str | None, text("Stations or gauges kept only to score at: names, or 20%.", "LIST")
+        str | None,
+        text(
+            "Hide these stations or gauges from the forecasts, and score against them. "
+            "Give their names, or a share such as 20%.",
+            "LIST",
+        ),
     ] = None,
     members: Members = 0,
     seed: Seed = 0,
-    totals: Totals = None,
-    area: Annotated[str | None, text("Score totals over squares this wide: 10km.", "SIZE")] = None,
-    gauges: Gauges = None,
-    gauge_unit: GaugeUnit = None,
-    gauge_period: GaugePeriod = None,
-    sites: Annotated[
-        Path | None, text("Sites whose warnings are to be scored too.", "FILE")
+    totals: Annotated[
+        str | None,
+        text("Score the rain in periods of this length, such as 1h, and not its rate.", "DURATION"),
     ] = None,
+    area: Annotated[
+        str | None, text("Average the totals over squares of this width, such as 10km.", "SIZE")
+    ] = None,
+    sites: Annotated[Path | None, text("Also score the warnings for these sites.", "FILE")] = None,
     threshold: Threshold = None,
-    guidance: Guidance = None,
-    guidance_delay: GuidanceDelay = None,
     zr: Zr = None,
     device: Device = None,
     scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
-    """Hindcast models over an archive, beside persistence."""
+    """Forecast past weather, and score the forecasts.
+
+    Persistence is always scored too, for comparison.
+    """
     _check(out)
-    readings = read_gauges(gauges, gauge_unit, gauge_period, reading)
+    others = other_inputs.opened(reading)
     scores = gustfront.verify(
         gustfront.open_archive(inputs, **reading),
         model or (),
@@ -111,16 +135,14 @@ def verify(
         seed=seed,
         totals=totals,
         area=area,
-        gauges=readings,
         sites=sites,
         threshold=threshold,
-        guidance=guidance or None,
-        guidance_delay=guidance_delay,
         zr=relation(zr),
         device=device,
         average=average,
         scheduler=scheduler,
         **_scoring(thresholds, scales, skip),
+        **others,
     )
     _finish(scores, out)
 
@@ -129,9 +151,11 @@ def verify(
 def score(
     forecasts: Annotated[
         list[str],
-        typer.Argument(metavar="FORECAST...", help="Files or folders; NAME=PATH names the model."),
+        argument("Files or folders. Write NAME=PATH to give the model a name.", "FORECAST..."),
     ],
-    observed: Annotated[list[str], text("What happened. Repeatable.", "INPUT")],
+    observed: Annotated[
+        list[str], text("The observations to score against. Repeat it for more.", "INPUT")
+    ],
     out: Out,
     thresholds: Thresholds = None,
     scales: Scales = None,
@@ -140,7 +164,7 @@ def score(
     scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
-    """Score forecast files, ours or anyone's, against observations."""
+    """Score forecast files from any source against observations."""
     _check(out)
     named: dict[str | None, list[str]] = {}
     for given in forecasts:

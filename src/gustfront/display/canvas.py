@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
@@ -43,19 +44,23 @@ def classify(field: Field, quantity: Quantity) -> Classes:
 def classes_of(field: Field, levels: Sequence[float], k: int) -> Classes:
     """The highest class in each block of k x k pixels, so that no core vanishes."""
     if k > 1:
-        field = _highest_of_rows(_highest_of_rows(field, k).T, k).T
-    classes = (field == field).view(np.uint8)
+        field = _highest_in_blocks(field, k)
+    classes = (field > -np.inf).view(np.uint8)
     for level in levels:
         classes += (field >= np.float32(level)).view(np.uint8)
     return classes
 
 
-def _highest_of_rows(field: Field, k: int) -> Field:
-    """Of each k rows. It is several times faster than `np.fmax.reduceat`."""
-    highest = field[::k].copy(order="K")
-    for rows in (field[first::k] for first in range(1, k)):
-        np.fmax(highest[: len(rows)], rows, out=highest[: len(rows)])
-    return highest
+def _highest_in_blocks(field: Field, k: int) -> Field:
+    """It is -inf where a whole block is unknown. One pass reads the field, in its own order."""
+    whole, width = len(field) // k, field.shape[1]
+    rows = np.empty((-(-len(field) // k), width), np.float32)
+    bands = field[: whole * k].reshape(whole, k, width)
+    np.fmax.reduce(bands, axis=1, initial=-np.inf, out=rows[:whole])
+    rows[whole:] = np.fmax.reduce(field[whole * k :], axis=0, initial=-np.inf)
+    ahead = np.ones((1, k), np.uint8)
+    widened = cv2.dilate(rows, ahead, anchor=(0, 0), borderType=cv2.BORDER_REPLICATE)
+    return np.ascontiguousarray(widened[:, ::k], np.float32)
 
 
 def shrinkage(shape: tuple[int, ...]) -> int:

@@ -13,7 +13,7 @@ from gustfront.core.archive import Archive, ArchiveLike, as_archive
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
 from gustfront.core.observations import quantity_of, times_of
-from gustfront.core.quantities import QUANTITIES
+from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.core.readings import STATION
 from gustfront.core.times import format_duration, match_times
 from gustfront.core.windows import history_indices, read_frame
@@ -92,7 +92,7 @@ def score(
     if any(len(forecast.lead_times) > len(lead_times) for forecast in stored):
         notes.append(f"Scored only {counted(len(lead_times), 'lead')} that every forecast has.")
 
-    truth, kind = _open_observed(observed, reading), "own"
+    truth, kind = _open_observed(observed, reading, first.quantity), "own"
     grid, schedule = first.grid, Schedule(starts, lead_times)
     within = f"within {format_duration(schedule.reach)} of each valid time"
     if isinstance(truth, xr.Dataset):
@@ -137,7 +137,9 @@ def score(
     return scores
 
 
-def _open_observed(observed: Any, reading: dict[str, Any]) -> Archive | xr.Dataset:
+def _open_observed(
+    observed: Any, reading: dict[str, Any], wanted: Quantity
+) -> Archive | xr.Dataset:
     """Events, or else sun photometers' readings."""
     first = observed[0] if isinstance(observed, list | tuple) and observed else observed
     if not isinstance(first, str | os.PathLike):
@@ -149,7 +151,13 @@ def _open_observed(observed: Any, reading: dict[str, Any]) -> Archive | xr.Datas
     if sites and not any(path.is_dir() or looks_like_data(path) for path in files):
         _refuse_reading(reading, "AERONET's files say all that is needed")
         return open_stations(sites, **reading)
-    return open_archive(observed, **reading)
+    archive = open_archive(observed, **reading)
+    # A table of stations may hold both mean wind and gusts, and opens as the first of them.
+    if STATION in archive[0].dims and quantity_of(archive[0]) != wanted:
+        return open_archive(
+            observed, **reading | {"quantity": reading.get("quantity", wanted.name)}
+        )
+    return archive
 
 
 def _held_at_stations(data: xr.Dataset) -> str | None:

@@ -23,7 +23,7 @@ from gustfront.models.stream import ForecastOptions
 from gustfront.verification.evaluation import FAMILIES, evaluate, make_settings
 from gustfront.verification.hindcast.models import (
     Forecaster,
-    any_on_device,
+    any_on_mps,
     common_lead_times,
     load_models,
 )
@@ -124,7 +124,8 @@ def verify(
     asked = ForecastOptions(members=members, seed=seed, totals=totals, member_totals=False)
     forecasters = {n: Forecaster(m, asked, guided, truth.correcting) for n, m in loaded.items()}
 
-    planner = Planner(forecasters, guided, lead_times, period, spacing)
+    with_chances = bool(listed) and probabilistic and target.hazard == "rain"
+    planner = Planner(forecasters, guided, lead_times, period, spacing, with_chances)
     records = records_for(loaded.values(), [event for event, _ in events], truth.withheld)
     for (event, own), past in zip(events, records, strict=True):
         planner.add(event, convert(event, target.name, zr), own, past)
@@ -142,7 +143,7 @@ def verify(
         scheduler=scheduler,
         at_stations=truth.pointwise,
         of_totals=periods is not None,
-        one_thread=any_on_device(loaded.values()),
+        one_thread=any_on_mps(loaded.values()),
     )
     for name, model in loaded.items():
         for side, counts in model.needs.intensities.items():

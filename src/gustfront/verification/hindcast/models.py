@@ -81,10 +81,10 @@ def load_models(given: Sequence[ModelLike], device: str | None) -> dict[str, Mod
     return loaded
 
 
-def any_on_device(models: Iterable[Model]) -> bool:
-    """Whether some weights are on a GPU. PyTorch's MPS can crash if several threads call it."""
+def any_on_mps(models: Iterable[Model]) -> bool:
+    """Whether some weights are on Apple's GPU, where PyTorch crashes if threads share it."""
     weights = (array for model in models for array in model.needs.weights())
-    return any(str(getattr(array, "device", "cpu")) != "cpu" for array in weights)
+    return any(str(getattr(array, "device", "")).startswith("mps") for array in weights)
 
 
 def common_lead_times(

@@ -10,8 +10,9 @@ import xarray as xr
 from gustfront.core.errors import GustfrontError
 from gustfront.core.guidance import GuidanceRun
 from gustfront.core.observations import times_of
-from gustfront.core.provenance import Seen
+from gustfront.core.provenance import EventRecord, Seen
 from gustfront.core.times import format_duration
+from gustfront.models.drift.model import fitted_on
 from gustfront.models.gauges.correction import GAUGE_HISTORY
 from gustfront.models.guided import note_unguided
 from gustfront.models.preparation import adapt, companions_for
@@ -34,6 +35,8 @@ class Planner:
     lead_times: LeadTimes
     period: tuple[np.datetime64, np.datetime64]
     spacing: np.timedelta64 | None
+    with_chances: bool
+    """Whether the fitted chances of rain warnings are scored too."""
     planned: list[PlannedEvent] = field(default_factory=list, init=False)
     _seen: int = field(default=0, init=False)
     _unsupplied: int = field(default=0, init=False)
@@ -45,12 +48,20 @@ class Planner:
         return {name: forecaster.model for name, forecaster in self.forecasters.items()}
 
     @cached_property
+    def _fitted(self) -> dict[str, Sequence[EventRecord]]:
+        """The weather that each part was trained or tuned on."""
+        fitted = {name: own for name, m in self._models.items() if (own := m.needs.seen())}
+        if self.with_chances and not any(set(fitted_on()) <= set(own) for own in fitted.values()):
+            fitted["the chances of warnings"] = fitted_on()
+        return fitted
+
+    @cached_property
     def _records(self) -> Seen:
-        return Seen(record for model in self._models.values() for record in model.needs.seen())
+        return Seen(record for own in self._fitted.values() for record in own)
 
     @property
     def _trained(self) -> str:
-        return " or ".join(name for name, model in self._models.items() if model.needs.seen())
+        return " or ".join(self._fitted)
 
     def add(
         self,
