@@ -1,4 +1,4 @@
-"""Draws the pictures of docs/guides.md: `python -m benchmarks.guide_pictures [NAME ...]`."""
+"""Draws the README's and guides' pictures: `python -m benchmarks.guide_pictures [NAME ...]`."""
 
 import io
 import sys
@@ -11,7 +11,7 @@ import gustfront
 from benchmarks.common import DATA
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
-WIDTH = 1000
+WIDTH, HEIGHT = 1000, 500
 
 
 def rain() -> Figure:
@@ -46,13 +46,35 @@ def members() -> Figure:
     return gustfront.plot(gustfront.forecast(storm, lead="30min", members=3), variable="members")
 
 
-def save(figure: Figure, path: Path) -> None:
+def hazards() -> Image.Image:
+    """One forecast of each, side by side."""
+    radar = gustfront.open(DATA / "rain/germany-2017")
+    scans = gustfront.open(DATA / "aod/goes16-camp-fire")
+    maps = (
+        gustfront.forecast(radar, lead="30min", step="30min", bbox=(7.5, 48.8, 11.7, 51.8)),
+        gustfront.forecast(scans, at="2018-11-15T20:00", step="60min"),
+    )
+    figures = [gustfront.plot(maps[0]), wind(), gustfront.plot(maps[1])]
+    parts = [drawn(figure, HEIGHT / figure.get_figheight()) for figure in figures]
+    strip = Image.new("RGB", (sum(part.width for part in parts), HEIGHT), "white")
+    for index, part in enumerate(parts):
+        strip.paste(part, (sum(each.width for each in parts[:index]), 0))
+    return strip
+
+
+def drawn(figure: Figure, dpi: float) -> Image.Image:
+    figure.savefig(buffer := io.BytesIO(), dpi=dpi, format="png")
+    return Image.open(buffer).convert("RGB")
+
+
+def save(picture: Figure | Image.Image, path: Path) -> None:
     """With a palette of colours, to keep the file small."""
-    figure.savefig(buffer := io.BytesIO(), dpi=WIDTH / figure.get_figwidth(), format="png")
-    Image.open(buffer).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(path)
+    if isinstance(picture, Figure):
+        picture = drawn(picture, WIDTH / picture.get_figwidth())
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(path)
 
 
 if __name__ == "__main__":
-    for draw in (rain, totals, wind, smoke, members):
+    for draw in (rain, totals, wind, smoke, members, hazards):
         if draw.__name__ in sys.argv[1:] or not sys.argv[1:]:
             save(draw(), FOLDER / f"{draw.__name__}.png")
