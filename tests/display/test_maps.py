@@ -6,7 +6,8 @@ from PIL import Image
 import gustfront
 from gustfront import GustfrontError
 from gustfront.core.quantities import QUANTITIES
-from gustfront.display.canvas import UNKNOWN, classify, colours
+from gustfront.display.canvas import classify
+from gustfront.display.key import UNKNOWN, colours
 from tests.weather import START, STEP, lonlat_dataset, observe, showers, storm
 
 RAIN = QUANTITIES["rain_rate"]

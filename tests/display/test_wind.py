@@ -4,6 +4,7 @@ from matplotlib.quiver import Quiver
 
 import gustfront
 from gustfront import GustfrontError
+from tests.display.test_maps import words
 from tests.stations import readings, save
 from tests.weather import storm
 
@@ -16,11 +17,10 @@ def westerly(tmp_path_factory):
 
 def test_arrows_point_downwind_and_the_key_is_in_the_chosen_unit(westerly):
     for data in (westerly.isel(time=[-1]), gustfront.forecast(westerly, lead="10min")):
-        picture, key = gustfront.plot(data, speed_unit="KT").axes
-        (arrows,) = (each for each in picture.collections if isinstance(each, Quiver))
+        figure = gustfront.plot(data, speed_unit="KT")
+        (arrows,) = (each for each in figure.axes[0].collections if isinstance(each, Quiver))
         assert len(arrows.U) == 5 and (arrows.U > 0.95).all()
-        assert key.get_xlabel() == "Wind speed (knots)"
-        assert 33.4 in key.get_xticks()  # 17.2 m/s
+        assert {"Wind speed (knots)", "33.4"} <= set(words(figure))  # 17.2 m/s
 
 
 def test_a_plume_is_in_the_chosen_unit(westerly):

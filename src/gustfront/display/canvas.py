@@ -1,39 +1,31 @@
-"""Drawing one field on one pair of axes: colours, unobserved areas, map lines and key."""
+"""Drawing one field on one pair of axes, with its coasts, borders and graticule."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import cv2
-import matplotlib as mpl
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import BoundaryNorm, ListedColormap
-from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator
 from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity
 from gustfront.display.coastlines import on_grid
+from gustfront.display.key import colours
 
-UNKNOWN = "#d4d4d4"
 Classes = NDArray[np.uint8]
 """0 is unknown, 1 is nothing, and each class above is one of the quantity's levels."""
 
 _MAX_SIDE = 1400
 _MAP_LINES = {"states": ("0.45", 0.3), "countries": ("0.3", 0.5), "coast": ("0.15", 0.55)}
-
-
-def colours(quantity: Quantity) -> ListedColormap:
-    """Steps along a map of steadily changing lightness, which any colour vision can order."""
-    ramp = mpl.colormaps[quantity.colormap](np.linspace(0.04, 1, len(quantity.levels)))
-    return ListedColormap([mpl.colors.to_rgba(UNKNOWN), (1, 1, 1, 1), *ramp])
 
 
 def classify(field: Field, quantity: Quantity) -> Classes:
@@ -116,10 +108,14 @@ class View:
         """Ticks, and a graticule, coasts and borders where the grid has a place on the Earth."""
         axes.tick_params(labelsize=8, length=2, colors="0.3")
         if self.grid.crs:
-            self._graticule(axes)
+            lines, labels = _graticule(self.grid)
+            axes.add_collection(LineCollection(lines, colors="#59595980", lw=0.4), autolim=False)
+            for axis, ticks in zip((axes.xaxis, axes.yaxis), labels, strict=True):
+                axis.set_major_locator(FixedLocator(list(ticks)))
+                axis.set_major_formatter(FixedFormatter(list(ticks.values())))
             for kind, (shade, width) in _MAP_LINES.items():
-                lines = LineCollection(on_grid(kind, self.grid), colors=shade, linewidths=width)
-                axes.add_collection(lines, autolim=False)
+                borders = LineCollection(on_grid(kind, self.grid), colors=shade, linewidths=width)
+                axes.add_collection(borders, autolim=False)
         elif self.grid.unit == "m":
             for axis in (axes.xaxis, axes.yaxis):
                 # Labels at the very ends would run into those of the next panel.
@@ -129,52 +125,29 @@ class View:
                 axis.set_major_formatter(lambda metres, _: f"{metres / 1000:g} km")
         axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
 
-    def _graticule(self, axes: Axes) -> None:
-        left, bottom, right, top = self.grid.bounds
-        x, y = np.linspace(left, right, 60), np.linspace(bottom, top, 60)
-        with np.errstate(invalid="ignore"):
-            lon, lat = self.grid.lonlat(*np.meshgrid(x, y))
-            lon = (lon - lon[30, 30] + 180) % 360 - 180 + lon[30, 30]  # no jump at the date line
-        for values, edge, along, axis, signs in (
-            (lon, lon[0], x, axes.xaxis, "EW"),
-            (lat, lat[:, 0], y, axes.yaxis, "NS"),
-        ):
-            known = np.ma.masked_invalid(values)
-            levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(known.min(), known.max())
-            axes.contour(
-                x, y, known, levels=levels, colors="#59595980", linewidths=0.4, linestyles="-"
-            )
-            ticks = {}
-            for level in levels:
-                for i in np.flatnonzero((edge[:-1] - level) * (edge[1:] - level) <= 0)[:1]:
-                    share = (level - edge[i]) / (edge[i + 1] - edge[i])
-                    degrees = round((level + 180) % 360 - 180, 6)
-                    label = f"{abs(degrees):g}°{signs[int(degrees < 0)]}"
-                    # At the very end, a label would run into the next panel's first.
-                    if axis is axes.yaxis or i + share < 0.97 * len(along):
-                        ticks[along[i] + share * (along[i + 1] - along[i])] = label
-            axis.set_ticks(list(ticks), list(ticks.values()))
 
-
-def add_key(figure: Figure, axes: Axes, quantity: Quantity) -> None:
-    """The colour bar in `axes`, and beside it what grey means."""
-    palette = ListedColormap(colours(quantity)(np.arange(1, len(quantity.levels) + 2)))
-    norm = BoundaryNorm(quantity.levels, palette.N, extend="both")
-    bar = figure.colorbar(
-        ScalarMappable(norm, palette), cax=axes, orientation="horizontal", format="%g"
-    )
-    bar.set_ticks(quantity.levels)
-    unit = f" ({quantity.unit_label})" if quantity.unit_label else ""
-    bar.set_label(quantity.label + unit, fontsize=9, labelpad=2)
-    axes.tick_params(labelsize=8, length=2)
-    axes.legend(
-        handles=[
-            Patch(
-                facecolor=UNKNOWN, edgecolor="0.3", linewidth=0.5, label="Not observed, or unknown"
-            )
-        ],
-        loc="center left",
-        bbox_to_anchor=(1.05, 0.5),
-        frameon=False,
-        fontsize=8,
-    )
+@lru_cache(maxsize=8)
+def _graticule(grid: Grid) -> tuple[list[np.ndarray], list[dict[float, str]]]:
+    """The meridians and parallels, and their labels by position along x and along y."""
+    left, bottom, right, top = grid.bounds
+    x, y = np.linspace(left, right, 60), np.linspace(bottom, top, 60)
+    with np.errstate(invalid="ignore"):
+        lon, lat = grid.lonlat(*np.meshgrid(x, y))
+        lon = (lon - lon[30, 30] + 180) % 360 - 180 + lon[30, 30]  # no jump at the date line
+    lines: list[Any] = []
+    labels: list[dict[float, str]] = [{}, {}]
+    for values, edge, along, ticks, signs in zip(
+        (lon, lat), (lon[0], lat[:, 0]), (x, y), labels, ("EW", "NS"), strict=True
+    ):
+        known = np.ma.masked_invalid(values)
+        contours = contour_generator(x, y, known)
+        for level in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(known.min(), known.max()):
+            lines += contours.lines(level)
+            for i in np.flatnonzero((edge[:-1] - level) * (edge[1:] - level) <= 0)[:1]:
+                share = (level - edge[i]) / (edge[i + 1] - edge[i])
+                degrees = round((level + 180) % 360 - 180, 6)
+                label = f"{abs(degrees):g}°{signs[int(degrees < 0)]}"
+                # At the very end, a label would run into the next panel's first.
+                if along is y or i + share < 0.97 * len(along):
+                    ticks[along[i] + share * (along[i + 1] - along[i])] = label
+    return lines, labels

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from gustfront.core.grid import Grid
 from gustfront.core.observations import quantity_of
 from gustfront.core.times import MINUTE
-from gustfront.display.canvas import UNKNOWN, View, add_key, classify, shrinkage
+from gustfront.display.canvas import View, classify, shrinkage
+from gustfront.display.key import UNKNOWN, add_key, add_unknown, box_in
 from gustfront.models.learned.specs.dust_parts import PART_LABELS, PHYSICS_LABELS
 
 DOTS = "Dots: filled in, low confidence"
@@ -59,14 +60,11 @@ def explanation(forecast: xr.Dataset, heading: str) -> Figure:
     if (dots := low_confidence_points(forecast, -1)) is not None:
         stipple(panels[0], dots)
     minutes = forecast["lead_time"].values[-1] / MINUTE
-    panels[0].set_title(f"+{minutes:g} min: the sum of the next six", fontsize=10)
+    panels[0].set_title(f"+{minutes:g} min: the sum of the next six maps", fontsize=10)
     key = panels[7]
     key.set_axis_off()
-    bar = key.inset_axes((0.05, 0.8, 0.9, 0.09))
-    add_key(figure, bar, quantity)
-    legend = bar.get_legend()
-    assert legend is not None
-    legend.set_bbox_to_anchor((-0.03, -4.2))
+    add_key(figure, box_in(key.transAxes, 0.05, 0.8, 0.9, 0.09), quantity)
+    add_unknown(figure, box_in(key.transAxes, 0.05, 0.32, 0.06, 0.05))
     key.text(0.05, 0.15, DOTS, fontsize=8, transform=key.transAxes)
 
     layers = {

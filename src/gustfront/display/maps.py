@@ -25,9 +25,10 @@ from gustfront.core.observations import (
 )
 from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, format_time, match_times
+from gustfront.display.animation import animate
 from gustfront.display.canvas import View, classify
 from gustfront.display.explanations import explanation, is_explained, low_confidence_points
-from gustfront.display.panels import Panel, animate, lay_out
+from gustfront.display.panels import Panel, lay_out
 from gustfront.display.plume import plume
 from gustfront.display.variables import maps_of
 from gustfront.display.wind import arrows_of, in_unit
@@ -35,6 +36,9 @@ from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
 
 _SUFFIXES = (".gif", ".png", ".pdf", ".svg", ".jpg")
 _MAX_ANIMATED = 120
+_NO_WIND = np.array([[1], [1], [np.nan], [np.nan]])
+_Truth = tuple[xr.Dataset, list[int]]
+"""Observations, and the index of their frame at each lead, or -1."""
 
 
 def plot(
@@ -69,7 +73,7 @@ def plot(
     animated = path is not None and path.suffix.lower() == ".gif"
     if site is not None:
         if animated:
-            raise GustfrontError("a site's plume is a still picture", "name a .png file")
+            raise GustfrontError("the forecast for one site cannot be animated", "name a .png file")
         past = None if observed is None else _on_grid_of(data, observed)
         return _saved(plume(data, site, past, _heading(data), speed_unit), path)
     if variable is not None:
@@ -78,9 +82,9 @@ def plot(
     if is_explained(data) and truth is None and not animated:
         return _saved(explanation(data, _heading(data)), path)
     count = data["time"].size
-    shown = min(count, _MAX_ANIMATED if animated else 6 if truth is None else 4)
+    shown = min(count, _MAX_ANIMATED if animated else 6 if truth is None else 3)
     if animated and shown < count:
-        log.warning("animating %d of the %d times, evenly spaced", shown, count)
+        log.warning("the animation shows %d of the %d times, evenly spaced", shown, count)
     # Forecasts end on round leads; observations show both ends.
     first = count / shown - 1 if is_forecast(data) else 0
     indices = np.linspace(first, count - 1, shown).round().astype(int)
@@ -99,10 +103,12 @@ def _refuse_unused(data: xr.Dataset, **options: object) -> None:
     if "threshold" in given and "variable" not in given:
         raise GustfrontError("only probabilities have a threshold", "give --variable=probability")
     if "variable" in given and "site" in given:
-        raise GustfrontError("a site's plume shows all that it has", "leave out --variable")
+        raise GustfrontError(
+            "the picture of a site already shows all its variables", "leave out --variable"
+        )
     if "variable" in given and "observed" in given:
         raise GustfrontError(
-            "observations are shown beside the field itself", "leave out --observed"
+            "observations can only be shown beside the forecast quantity", "leave out --observed"
         )
 
 
@@ -155,7 +161,7 @@ def _saved(figure: Figure, path: Path | None) -> Figure:
 def check_picture_output(path: Path, inputs: list[str]) -> None:
     refuse_to_overwrite(path, inputs)
     if path.suffix.lower() not in _SUFFIXES:
-        raise GustfrontError(f"{path}: a picture's name ends in {', '.join(_SUFFIXES)}")
+        raise GustfrontError(f"{path}: the name of a picture must end in {', '.join(_SUFFIXES)}")
 
 
 def _on_grid_of(forecast: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
@@ -163,20 +169,18 @@ def _on_grid_of(forecast: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
     return on_forecast_grid(observed, Grid.of(forecast))
 
 
-def _observed_frames(forecast: xr.Dataset, observed: xr.Dataset) -> list[xr.Variable | None] | None:
-    """The observed frame for each lead, still lazy; None if there is not one."""
-    name, observed = quantity_of(forecast).name, _on_grid_of(forecast, observed)
+def _observed_frames(forecast: xr.Dataset, observed: xr.Dataset) -> _Truth | None:
+    """None if no lead was observed."""
+    observed = _on_grid_of(forecast, observed)
     indices = match_times(times_of(observed), times_of(forecast), step_of(observed))
-    if (indices < 0).all():
-        return None
-    return [observed.variables[name][index] if index >= 0 else None for index in indices]
+    return None if (indices < 0).all() else (observed, indices.tolist())
 
 
 def clock(time: np.datetime64) -> str:
-    return f"{format_time(time).replace('T', ' ')} UTC"
+    return f"{format_time(time)[:16].replace('T', ' ')} UTC"
 
 
-def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int) -> list[Panel]:
+def _panels(data: xr.Dataset, truth: _Truth | None, index: int) -> list[Panel]:
     quantity = quantity_of(data)
     valid = clock(times_of(data)[index])
     picture = classify(data.variables[quantity.name][index].values, quantity)
@@ -184,11 +188,14 @@ def _panels(data: xr.Dataset, truth: list[xr.Variable | None] | None, index: int
         return [Panel(valid, picture, arrows=arrows_of(data, index))]
     title = f"+{data['lead_time'].values[index] / MINUTE:g} min, valid {valid}"
     panels = [Panel(title, picture, low_confidence_points(data, index), arrows_of(data, index))]
-    if truth is not None:
-        frame = truth[index]
-        seen = np.zeros_like(picture) if frame is None else classify(frame.values, quantity)
-        panels.append(Panel(f"{'No observation' if frame is None else 'Observed'} {valid}", seen))
-    return panels
+    if truth is None:
+        return panels
+    observed, frame = truth[0], truth[1][index]
+    if frame < 0:
+        blank = None if (arrows := arrows_of(observed, 0)) is None else arrows * _NO_WIND
+        return [*panels, Panel(f"No observation {valid}", np.zeros_like(picture), arrows=blank)]
+    seen = classify(observed.variables[quantity.name][frame].values, quantity)
+    return [*panels, Panel(f"Observed {valid}", seen, arrows=arrows_of(observed, frame))]
 
 
 def _heading(data: xr.Dataset) -> str:

@@ -1,20 +1,17 @@
-"""Maps side by side on one figure, still or animated."""
+"""Maps side by side on one figure."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from PIL import Image
 
 from gustfront.core.quantities import Quantity
-from gustfront.display.canvas import Classes, View, add_key
+from gustfront.display.canvas import Classes, View
 from gustfront.display.explanations import DOTS, stipple
-from gustfront.display.wind import draw_arrows, turn_arrows
-
-_FRAME_MS, _LAST_FRAME_MS = 220, 1200
+from gustfront.display.key import add_key, add_unknown, box_in
+from gustfront.display.wind import draw_arrows
 
 
 @dataclass(frozen=True)
@@ -58,54 +55,9 @@ def lay_out(
             axes.set_title(panel.title, fontsize=10, y=1, pad=5)
             axes.tick_params(labelleft=c == 0, labelbottom=r == len(rows) - 1)
     figure.suptitle(heading, y=1 - 0.12 / size[1], fontsize=11, weight="bold", parse_math=False)
-    add_key(figure, figure.add_axes(box(size[0] / 2 - 2.9, 0.5, 3.8, 0.15)), quantity)
+    inches = figure.dpi_scale_trans
+    add_key(figure, box_in(inches, size[0] / 2 - 2.9, 0.5, 3.8, 0.15), quantity)
+    add_unknown(figure, box_in(inches, size[0] / 2 + 1.17, 0.535, 0.22, 0.08))
     if rows[0][0].dots is not None:
         figure.text(0.5 + 1.17 / size[0], 0.3 / size[1], DOTS, fontsize=8)
     return figure, images
-
-
-def animate(
-    figure: Figure, images: list[AxesImage], view: View, moments: list[list[Panel]], path: Path
-) -> None:
-    """Axes and key are drawn once; each frame repaints only the maps and their titles."""
-    canvas = FigureCanvasAgg(figure)
-    for image in images:
-        image.axes.title.set_text("")
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-    palette = _palette(images[0])
-    frames = []
-    for moment in moments:
-        canvas.restore_region(background)
-        for image, panel in zip(images, moment, strict=True):
-            axes = image.axes
-            image.set_data(panel.picture[view.rows, view.columns])
-            axes.title.set_text(panel.title)
-            if panel.dots is not None:
-                axes.collections[-1].set_offsets(panel.dots)
-            if panel.arrows is not None:
-                turn_arrows(axes, panel.arrows)
-            for artist in (image, *axes.collections, *axes.spines.values(), axes.title):
-                axes.draw_artist(artist)
-        rgb = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        frames.append(rgb.quantize(palette=palette, dither=Image.Dither.NONE))
-    durations = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
-    frames[0].save(
-        path,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=durations,
-        loop=0,
-        optimize=False,
-    )
-
-
-def _palette(image: AxesImage) -> Image.Image:
-    """One palette for all frames, so that colours hold still: the classes, shaded, and greys."""
-    classes = image.cmap(np.arange(image.cmap.N))[:, :3]
-    greys = np.repeat(np.linspace(0, 0.94, 16)[:, None], 3, axis=1)
-    entries = np.vstack([classes, classes[2:] * 0.85 + 0.05, greys])
-    palette = Image.new("P", (1, 1))
-    palette.putpalette((entries * 255).astype(np.uint8).tobytes())
-    return palette

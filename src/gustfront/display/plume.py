@@ -40,7 +40,9 @@ def plume(
     figure = Figure(figsize=(8, 5.6 if has_chances else 3.8), dpi=100, layout="constrained")
     FigureCanvasAgg(figure)
     axes = figure.subplots(1 + has_chances, sharex=True, squeeze=False)[:, 0]
-    figure.suptitle(f"{place}\n{heading}", fontsize=11, weight="bold", parse_math=False)
+    figure.suptitle(
+        f"{place}\n{heading}", fontsize=11, weight="bold", linespacing=1.6, parse_math=False
+    )
     times = times_of(forecast)
     _draw_forecast(axes[0], times, series)
     if observed is not None:
@@ -55,7 +57,7 @@ def plume(
         levels = forecast["threshold"].values
         shades = mpl.colormaps[quantity.colormap](np.linspace(0.25, 1, len(levels)))
         for level, chance, shade in zip(levels, series["probability"], shades, strict=True):
-            label = f"{level * factor:.4g} {quantity.unit_label}".strip()
+            label = f"{level * factor:.3g} {quantity.unit_label}".strip()
             axes[1].plot(times, 100 * chance, ".-", color=shade, label=label)
         axes[1].set(ylabel="Chance of reaching it (%)", ylim=(-2, 102))
     for each in axes:

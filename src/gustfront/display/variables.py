@@ -71,7 +71,7 @@ def _at_threshold(
             raise GustfrontError(
                 f"the forecast has no probability of {wanted:g}", f"choose --threshold from {held}"
             )
-        amount = f"{wanted * factor:.4g} {'mm' if dim == 'total' else quantity.unit_label}".strip()
+        amount = f"{wanted * factor:.3g} {'mm' if dim == 'total' else quantity.unit_label}".strip()
         chance = replace(
             quantity,
             label=f"Chance of {amount} or more",

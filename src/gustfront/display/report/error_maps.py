@@ -8,20 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gustfront.core.times import MINUTE
-from gustfront.display.canvas import UNKNOWN, View, add_key, classify
+from gustfront.display.canvas import View, classify
+from gustfront.display.key import UNKNOWN, add_key, box_in
 from gustfront.display.maps import clock
 from gustfront.display.report.pictures import WIDTH, Picture
 from gustfront.verification.examples import Example
 from gustfront.verification.results import Scores
 
 
-def _map_panel(view: View) -> tuple[Figure, Axes, Axes]:
-    """A figure, the axes of its map, and those of its colour bar. Lengths are in inches."""
+def _map_panel(view: View) -> tuple[Figure, Axes, tuple[float, float, float, float]]:
+    """A figure, the axes of its map, and the bounds of its colour bar. Lengths are in inches."""
     height = min((WIDTH - 0.65) * view.aspect, 3.6)
     width, whole = height / view.aspect, height + 0.95
     figure = Figure(figsize=(WIDTH, whole))
     axes = figure.add_axes((0.55 / WIDTH, 0.88 / whole, width / WIDTH, height / whole))
-    return figure, axes, figure.add_axes((0.03, 0.42 / whole, 0.94, 0.11 / whole))
+    return figure, axes, (0.03, 0.42 / whole, 0.94, 0.11 / whole)
 
 
 def error_maps(scores: Scores) -> Iterator[Picture]:
@@ -36,7 +37,8 @@ def error_maps(scores: Scores) -> Iterator[Picture]:
         if not (reach := np.nanpercentile(np.abs(fields), 99.5) or np.nanmax(np.abs(fields))):
             continue
         for model in scores.ranking:
-            figure, axes, bar = _map_panel(view)
+            figure, axes, bounds = _map_panel(view)
+            bar = figure.add_axes(bounds)
             image = axes.imshow(
                 fields[scores.models.index(model)],
                 cmap=mpl.colormaps["Purples" if absolute else "BrBG"].with_extremes(bad=UNKNOWN),
@@ -73,8 +75,8 @@ def example_maps(scores: Scores, example: Example) -> Iterator[Picture]:
     classes = {caption: classify(field, quantity) for caption, field in fields.items()}
     view = View.around(example.grid, list(classes.values()))
     for caption, picture in classes.items():
-        figure, axes, bar = _map_panel(view)
+        figure, axes, bounds = _map_panel(view)
         view.draw(axes, picture, quantity)
-        add_key(figure, bar, quantity)
-        bar.legend(handles=[]).remove()  # there is no room, so the page says what grey means
+        # There is no room to say what grey means, so the page says it.
+        add_key(figure, box_in(figure.transFigure, *bounds), quantity)
         yield Picture.of(caption, axes)
