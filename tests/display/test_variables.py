@@ -4,6 +4,7 @@ from PIL import Image
 
 import gustfront
 from gustfront import GustfrontError
+from tests.display.test_maps import words
 from tests.weather import START, STEP, lonlat_dataset, showers
 
 
@@ -27,7 +28,7 @@ def test_a_probability_is_drawn_in_percent(nowcast):
     classes = 1 + np.digitize(percent, [5, 10, 20, 30, 50, 70, 90])
     assert len(np.unique(classes)) > 3
     np.testing.assert_array_equal(maps_in(figure)["+20 min"], classes)
-    assert figure.axes[-1].get_xlabel() == "Chance of 1 mm/h or more (%)"
+    assert "Chance of 1 mm/h or more (%)" in words(figure)
 
 
 @pytest.mark.parametrize(
