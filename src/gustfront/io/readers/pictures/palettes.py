@@ -100,7 +100,9 @@ class Palette:
         """From RGBA pixels, with borders and labels filled in. `values` go with `colours`."""
         # Most of a picture is long runs of one colour, and each run is looked up once.
         flat = packed.ravel()
-        starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+        changes = np.ones(flat.size, bool)
+        np.not_equal(flat[1:], flat[:-1], out=changes[1:])
+        starts = np.flatnonzero(changes)
         lengths, colours = np.diff(starts, append=flat.size), _opaque(flat[starts])
         if not (classes := self._classes[colours]).all():
             self._learn(np.unique(colours[classes == _UNSEEN]))
@@ -135,10 +137,12 @@ def _check_fit(packed: NDArray[np.uint32], unlisted: _Unlisted, rain: int) -> No
     """Borders and labels are thin and few. Areas of other colours mean another legend."""
     strays = packed[unlisted.places] & _WHITE
     wide = strays[unlisted.in_areas]
-    if len(_vivid(wide)) > 10:
+    if len(wide) > 10 and len(_vivid(wide)) > 10:
         odd = _vivid(wide)
     elif len(wide) > 0.01 * packed.size or len(strays) > 0.25 * packed.size:
         odd = strays
+    elif len(strays) <= 4 * rain:
+        return
     elif len(odd := _vivid(strays)) <= 4 * rain or len(np.unique(odd)) <= 3:
         return
     distinct, counts = np.unique(odd, return_counts=True)
