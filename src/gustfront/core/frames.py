@@ -63,7 +63,7 @@ _APPLIES_TO = {
     "crop": "pictures, which are read with a palette or a scale",
     "bounds": "pictures, which are read with a palette or a scale",
     "missing": "radar",
-    "coverage": "radar, and its value 'all' is for pictures of radar",
+    "coverage": "radar whose files do not show its range",
 }
 
 

@@ -20,6 +20,14 @@ _BEARINGS = np.arange(0, 360, 0.5)
 _FRACTION_BITS = 4
 
 
+def unknown_range(cause: str) -> GustfrontError:
+    return GustfrontError(
+        f"{cause}, so places that the radar cannot see would count as dry",
+        "give the radar's position and range, as in --coverage=14.28,46.07,200km, or give "
+        "--coverage=all if it sees the whole map",
+    )
+
+
 def within_coverage(frames: list[Frame], options: ReadOptions) -> list[Frame]:
     """Observed radar frames become unknown outside the circles that the option lists."""
     if (text := str(options.coverage or "all").strip().lower()) == "all":

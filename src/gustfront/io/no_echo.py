@@ -11,6 +11,7 @@ from gustfront.core.arrays import Field, Loader
 from gustfront.core.errors import GustfrontError, notify, suggest
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.quantities import QUANTITIES
+from gustfront.io.coverage import unknown_range
 
 _MEANINGS = ("unknown", "dry")
 _MISSING_SHARE = 0.2
@@ -26,8 +27,12 @@ def read_missing(frames: list[Frame], options: ReadOptions) -> list[Frame]:
         raise GustfrontError(f"unknown meaning {meaning!r} of missing", suggest(meaning, _MEANINGS))
 
     def applied(frame: Frame) -> Frame:
+        if meaning != "dry":
+            return frame.using("missing")
+        if options.coverage is None:
+            raise unknown_range("missing pixels may also lie beyond the radar's range")
         load = partial(_as_dry, frame.load, frame.quantity.nothing)
-        return (replace(frame, load=load) if meaning == "dry" else frame).using("missing")
+        return replace(frame, load=load).using("missing", "coverage")
 
     return [applied(frame) if frame.quantity.hazard == "rain" else frame for frame in frames]
 

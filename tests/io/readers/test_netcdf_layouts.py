@@ -209,4 +209,9 @@ def test_no_echo_stored_as_nan_is_noticed_and_mended(tmp_path, caplog):
     lonlat_dataset(np.where(dbz > 0, dbz, np.nan), units="dBZ").to_netcdf(tmp_path / "a.nc")
     gustfront.open(tmp_path).load()
     assert "missing=dry" in caplog.text
-    np.testing.assert_allclose(gustfront.open(tmp_path, missing="dry")["reflectivity"], dbz, 1e-6)
+    with pytest.raises(GustfrontError, match="would count as dry"):
+        gustfront.open(tmp_path, missing="dry")
+    mended = gustfront.open(tmp_path, missing="dry", coverage="all")["reflectivity"]
+    np.testing.assert_allclose(mended, dbz, 1e-6)
+    near = gustfront.open(tmp_path, missing="dry", coverage="5.7,52.9,9km")["reflectivity"]
+    assert near[0, 5, 35] == -32 and near[0, 30, 35].isnull()

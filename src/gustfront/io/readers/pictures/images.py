@@ -19,6 +19,7 @@ from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.progress import track
 from gustfront.core.quantities import Quantity, normalise_unit, resolve_quantity, to_physical
+from gustfront.io.coverage import unknown_range
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.paths import time_in_name
 from gustfront.io.readers import first_bytes
@@ -70,12 +71,7 @@ def scan_together(paths: Sequence[Path], options: ReadOptions) -> Batch:
 def _require_range(source: str, field: Field) -> None:
     """Many pictures draw the area beyond the radar's range as they draw dry ground."""
     if np.count_nonzero(np.isnan(field)) < _BEYOND_RANGE_SHARE * field.size:
-        raise GustfrontError(
-            f"{source}: does not show where the radar's range ends, so places that the radar "
-            "cannot see would count as dry",
-            "give the radar's position and range, as in --coverage=14.28,46.07,200km, or give "
-            "--coverage=all if it sees the whole map",
-        )
+        raise unknown_range(f"{source}: does not show where the radar's range ends")
 
 
 @contextmanager

@@ -141,9 +141,7 @@ def _check_fit(packed: NDArray[np.uint32], unlisted: _Unlisted, rain: int) -> No
         odd = _vivid(wide)
     elif len(wide) > 0.01 * packed.size or len(strays) > 0.25 * packed.size:
         odd = strays
-    elif len(strays) <= 4 * rain:
-        return
-    elif len(odd := _vivid(strays)) <= 4 * rain or len(np.unique(odd)) <= 3:
+    elif len(strays) <= 4 * rain or len(odd := _vivid(strays)) <= 4 * rain or len(np.unique(odd)) <= 3:
         return
     distinct, counts = np.unique(odd, return_counts=True)
     commonest = distinct[np.argsort(-counts)[:3]].tolist()
