@@ -10,7 +10,8 @@ from gustfront.core.frames import Frame, ReadOptions
 from gustfront.core.weather import WEATHER
 from gustfront.io.coverage import within_coverage
 from gustfront.io.no_echo import read_missing
-from gustfront.io.paths import hold_epoch_seconds, time_in_name
+from gustfront.io.paths import hold_epoch_seconds
+from gustfront.io.readers import timed_by_name
 from gustfront.io.readers.offering import Scan
 from gustfront.io.selecting import few
 
@@ -71,8 +72,3 @@ def _with_times(frames: list[Frame], options: ReadOptions) -> list[Frame]:
             "give --first-time and --interval, or --time-format to read it from the file's name",
         )
     return frames
-
-
-def timed_by_name(frame: Frame, options: ReadOptions) -> Frame:
-    time = time_in_name(Path(frame.source), options.time_format, options.timezone)
-    return frame if time is None else replace(frame, time=time).using("time_format", "timezone")

@@ -26,7 +26,7 @@ def write_plane(
         return
     (compressor,), (height, width) = array.compressors, array.chunks[-2:]
 
-    def write(tile: tuple[int, int]) -> None:
+    def write(tile: tuple[int, ...]) -> None:
         place = (corner[0] + tile[0]) // height, (corner[1] + tile[1]) // width
         path = store / array.path / array.metadata.encode_chunk_key((*index, *place))
         part = plane[tile[0] :, tile[1] :][:height, :width]

@@ -8,6 +8,7 @@ from pathlib import Path
 from gustfront.core.arrays import Field, Loader
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.io.file_errors import name_file_in_errors
+from gustfront.io.paths import time_in_name
 from gustfront.io.readers.registry import READERS, ZARR, Reader
 
 
@@ -52,6 +53,11 @@ def scan_with(reader: Reader, path: Path, options: ReadOptions) -> list[Frame] |
         )
         for frame in frames
     ]
+
+
+def timed_by_name(frame: Frame, options: ReadOptions) -> Frame:
+    time = time_in_name(Path(frame.source), options.time_format, options.timezone)
+    return frame if time is None else replace(frame, time=time).using("time_format", "timezone")
 
 
 def _load(path: Path, load: Loader) -> Field:

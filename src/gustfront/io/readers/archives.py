@@ -15,11 +15,10 @@ from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, NotObservations
 from gustfront.core.frames import Frame, ReadOptions
 from gustfront.io.paths import looks_like_data
-from gustfront.io.readers import first_bytes
+from gustfront.io.readers import first_bytes, timed_by_name
 from gustfront.io.readers.compressed import unpacking
 from gustfront.io.readers.offering import scan_files
 from gustfront.io.readers.registry import ZIP
-from gustfront.io.scanning import timed_by_name
 from gustfront.io.signatures import signature_of
 
 _MAX_MEMBERS, _MAX_BYTES = 20_000, 32 * 2**30

@@ -105,7 +105,7 @@ def _inflate_into(values: np.ndarray, array: Any) -> bool:
         if skipped_filters:
             return False
         inflater = isal_zlib.decompressobj()
-        chunk = np.frombuffer(inflater.decompress(packed, size + 1), np.uint8)
+        chunk: np.ndarray = np.frombuffer(inflater.decompress(packed, size + 1), np.uint8)
         if not inflater.eof:
             raise ValueError("a compressed chunk does not end where it should")
         if h5z.FILTER_SHUFFLE in filters and stored.itemsize > 1:

@@ -137,11 +137,13 @@ def _check_fit(packed: NDArray[np.uint32], unlisted: _Unlisted, rain: int) -> No
     """Borders and labels are thin and few. Areas of other colours mean another legend."""
     strays = packed[unlisted.places] & _WHITE
     wide = strays[unlisted.in_areas]
-    if len(wide) > 10 and len(_vivid(wide)) > 10:
+    if len(wide) <= 10 and len(strays) <= min(4 * rain, 0.25 * packed.size):
+        return
+    if len(_vivid(wide)) > 10:
         odd = _vivid(wide)
     elif len(wide) > 0.01 * packed.size or len(strays) > 0.25 * packed.size:
         odd = strays
-    elif len(strays) <= 4 * rain or len(odd := _vivid(strays)) <= 4 * rain or len(np.unique(odd)) <= 3:
+    elif len(odd := _vivid(strays)) <= 4 * rain or len(np.unique(odd)) <= 3:
         return
     distinct, counts = np.unique(odd, return_counts=True)
     commonest = distinct[np.argsort(-counts)[:3]].tolist()

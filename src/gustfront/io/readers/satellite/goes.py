@@ -78,7 +78,7 @@ class _Product:
         return to_physical(values, AOD), self._quality(flags)
 
     def _load_quality(self, read: _Read) -> Field:
-        return self._quality(self.layout.north_up(*read("DQF"), self.dims))
+        return self._quality(self.layout.north_up(read("DQF")[0], self.dims))
 
     def _quality(self, flags: np.ndarray) -> Field:
         return np.asarray(cv2.LUT(flags.astype(np.uint8), self.levels), np.float32)
