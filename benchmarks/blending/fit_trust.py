@@ -28,6 +28,7 @@ from gustfront.models.drift.signal import RAIN, fixed_thresholds
 
 _RUNS = 7
 """For each start."""
+_COST_OF_TRUST = 0.035
 _LEADS = ((1, 6), (6, 15), (15, 30), (30, 50), (50, 73))
 """One is drawn from each of these ranges of steps."""
 
@@ -100,7 +101,7 @@ def main(found: list[Samples]) -> None:
         taken = terms[0] * batch["covered"]
         chance = combine(torch, [taken, *terms[1:]], batch["radar"], guidance, floor)
         # Guidance that adds nothing is to be left out, not used to recalibrate the radar.
-        return score(chance, batch) + 0.012 * (taken * batch["weight"]).mean()
+        return score(chance, batch) + _COST_OF_TRUST * (taken * batch["weight"]).mean()
 
     fit(weights, loss, joined(found), 2000, 0.015, WEIGHTS)
 

@@ -38,6 +38,8 @@ class Quality:
     """
     fitted_minutes: float = 0.0
     """With radar assimilation: the lead at which those errors have grown to half their size."""
+    spread: float = 0.0
+    """In km. The rain is widened by this much, as in a model that rains too often."""
     another_day: bool = False
     dry_edges: bool = False
     """Whether what is shifted in from off the grid is called dry, and not unknown."""
@@ -48,6 +50,7 @@ QUALITIES = {
     "displaced": Quality(shift=30, lag=30),
     "imperfect": Quality(shift=15, lag=20, gain=1.4, errors=1.0),
     "coarse totals": Quality(km=12, means=True, age=300, shift=15, gain=0.7, errors=1.0),
+    "too wet": Quality(shift=15, lag=20, gain=2, errors=1.5, spread=9),
     "another day": Quality(another_day=True),
 }
 
@@ -67,7 +70,9 @@ def random_quality(rng: np.random.Generator) -> Quality:
         dry_edges=rng.random() < 0.4,
     )
     kind = rng.choice(5, p=[0.1, 0.14, 0.4, 0.14, 0.22])
-    errors = rng.uniform(0.2, 1.6)
+    errors = rng.uniform(0.2, 2.4)
+    if kind >= 2 and rng.random() < 0.45:
+        quality = replace(quality, spread=rng.uniform(2, 12), gain=quality.gain * rng.uniform(1, 2))
     return [
         replace(quality, shift=0, lag=0),
         quality,
@@ -107,7 +112,8 @@ def simulate(
 
     def frame(moment: np.datetime64) -> np.ndarray:
         if quality.another_day:
-            return seen(other, moment + elsewhen)
+            rain = seen(other, moment + elsewhen)
+            return _widened(rain * quality.gain, quality) if quality.spread else rain
         lead = (moment - issued) / MINUTE
         size = quality.errors * (lead + 1e-3) / (lead + 1e-3 + quality.fitted_minutes)
         east, south, swap, fine_east, fine_south, strength = (n.at(lead, shape) for n in noises)
@@ -120,6 +126,7 @@ def simulate(
         if size:
             swapped = 1 / (1 + np.exp(4 * (0.67 / size**1.5 - swap).clip(-9, 9)))
             rain = rain + swapped * (seen(other, moment + elsewhen) - rain)
+        rain = _widened(rain, quality)
         return (rain * quality.gain * np.exp(0.7 * size * strength - 0.25 * size**2)).astype(
             np.float32
         )
@@ -131,6 +138,13 @@ def simulate(
     loaders = tuple(cache(partial(frame, each)) for each in times)
     series = Series(times, times - interval * quality.means, loaders)
     return GuidanceRun({RAIN.name: (series,)} if len(times) else {}, grid, issued, time)
+
+
+def _widened(rain: np.ndarray, quality: Quality) -> np.ndarray:
+    if not (side := round(quality.spread / quality.km)):
+        return rain
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * side + 1,) * 2)
+    return np.maximum(rain, cv2.blur(cv2.dilate(np.nan_to_num(rain), disc), disc.shape) / 2)
 
 
 def extrapolated(day: Day, time: np.datetime64, age: int) -> GuidanceRun:
