@@ -6,11 +6,12 @@ import io
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -72,7 +73,7 @@ def decode(data: bytes) -> str:
     found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
     # The library would rank Windows-1252 higher where UTF-8 gives symbols that are rare in prose.
     text = str(min(found, key=lambda match: match.encoding != "utf_8", default=""))
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return io.IncrementalNewlineDecoder(None, True).decode(text, True).replace("\xa0", " ")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -114,7 +115,7 @@ def read_table(
 
 
 def find_header(text: str, is_header: Callable[[list[str]], bool]) -> Header | None:
-    lines = text[:HEAD_BYTES].replace("\0", "").split("\n")[:_TITLE_LINES]
+    lines = text[:HEAD_BYTES].replace("\0", "").split("\n", _TITLE_LINES)[:_TITLE_LINES]
     for number, line in enumerate(lines):
         for separator in sorted(filter(line.__contains__, ",;\t|"), key=line.count, reverse=True):
             if len(names := _split(line, separator)) > 1 and is_header(names):
@@ -142,8 +143,13 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def read_rows(text: str, header: Header, path: Path, *, growing: bool = True) -> pd.DataFrame:
-    """As `read_table`, of a text whose header is known."""
+def read_rows(
+    text: str, header: Header, path: Path, *, growing: bool = True, numeric: Collection[str] = ()
+) -> pd.DataFrame:
+    """As `read_table`, of a text whose header is known.
+
+    The `numeric` columns come as numbers if they hold nothing else, which is much faster.
+    """
     names, first = header.names, len(header.titles) + 2
     rows = "".join(text.split("\n", first - 1)[first - 1 :]).replace("\0", "")
     last = rows[rows.rfind("\n") + 1 :]
@@ -151,11 +157,14 @@ def read_rows(text: str, header: Header, path: Path, *, growing: bool = True) ->
     if growing and len(_split(last, header.separator)) < len(names):
         rows = rows.removesuffix(last)
     try:
-        cells = _cells(rows, header)
+        cells = _cells(rows, header, numeric)
     except pd.errors.ParserError as error:
         bad_rows(f"{path}: {str(error).split('error: ')[-1].strip()}, counting from its header")
-        cells = _cells(re.sub(r'(?m)^[^"\n]*(?:"[^"\n]*"[^"\n]*)*"[^"\n]*$', "", rows), header)
-    columns, spare = [_categories(column) for column in cells[:-1]], cells[-1]
+        cells = _cells(
+            re.sub(r'(?m)^[^"\n]*(?:"[^"\n]*"[^"\n]*)*"[^"\n]*$', "", rows), header, numeric
+        )
+    spare = cells.pop()
+    columns = [each if each.dtype.kind in "fiu" else _categories(each) for each in cells]
     slipped = (spare != "") & (not header.has_rest)
     slipped[slipped] = [not cell.isspace() for cell in spare[slipped]]
     for row in np.flatnonzero(slipped)[:1]:
@@ -165,15 +174,25 @@ def read_rows(text: str, header: Header, path: Path, *, growing: bool = True) ->
             if header.separator == ","
             else None,
         )
-    start = names[0].casefold()
-    is_data, firsts = ~slipped, "\n".join(["", *columns[0].categories.to_numpy(), ""]).casefold()
-    if any(mark in firsts for mark in ("\n\n", "#", f"\n{start}\n")):
-        unusual = _where(columns[0], lambda cell: cell[:1] in "#" or cell.casefold() == start)
-        for row in np.flatnonzero(unusual):
-            is_data[row] &= not _is_no_data([c[row] for c in columns], header)
-    table = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(first, first + len(spare)))
-    table.columns = pd.Index(names)
+    is_data = ~slipped
+    for row in _unusual_rows(columns[0], names[0]):
+        is_data[row] &= not _is_no_data([str(column[row]) for column in columns], header)
+    lines = pd.RangeIndex(first, first + len(spare))
+    table = pd.DataFrame(dict(enumerate(columns)), lines, copy=False)
+    table.columns = pd.Index(names, dtype=object)
     return table if is_data.all() else table[is_data]
+
+
+def _unusual_rows(column: pd.Categorical | NDArray[Any], name: str) -> Iterable[int]:
+    """Those whose first cell is empty, starts a remark, or repeats the header."""
+    if not isinstance(column, pd.Categorical):
+        return ()
+    texts, name = column.categories.to_numpy(), name.casefold()
+    joined = "\n".join(["", *texts, ""]).casefold()
+    if not any(mark in joined for mark in ("\n\n", "#", f"\n{name}\n")):
+        return ()
+    unusual = np.array([text[:1] in "#" or text.casefold() == name for text in texts], bool)
+    return np.flatnonzero(unusual[column.codes])
 
 
 def _is_no_data(cells: list[str], header: Header) -> bool:
@@ -183,33 +202,31 @@ def _is_no_data(cells: list[str], header: Header) -> bool:
     return repeated or (cells[0][:1] in "#" and not any(cells[1:]))
 
 
-def _cells(rows: str, header: Header) -> NDArray[np.object_]:
-    """`(column, row)`. A spare column takes a trailing separator, or shows a surplus field."""
-    count = len(header.names) + 1
+def _cells(rows: str, header: Header, numeric: Collection[str]) -> list[NDArray[Any]]:
+    """By column. A spare column takes a trailing separator, or shows a surplus field."""
+    names = [f"c{index}" for index in range(len(header.names) + 1)]
+    inferred = {name for name, own in zip(names, header.names, strict=False) if own in numeric}
     table = pd.read_csv(
-        io.BytesIO((header.separator.join("x" * count) + "\n" + rows).encode()),
+        io.BytesIO((header.separator.join(names) + "\n" + rows).encode()),
         sep=r"\s+" if header.separator == " " else header.separator,
-        header=None,
-        usecols=range(count),
-        dtype=object,
+        index_col=False,
+        usecols=range(len(names)),
+        dtype={name: object for name in names if name not in inferred},
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
         low_memory=False,
     )
-    return np.asarray(table.to_numpy().T[:, 1:])
+    return [column.to_numpy() for _, column in table.items()]
 
 
 def _categories(cells: NDArray[np.object_]) -> pd.Categorical:
     codes, texts = pd.factorize(cells)
-    if (stripped := list(map(str.strip, texts))) != texts.tolist():
+    listed = texts.tolist()
+    if (stripped := list(map(str.strip, map(str, listed)))) != listed:
         merged, texts = pd.factorize(np.array(stripped, object))
         codes = merged[codes]
     return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
-
-
-def _where(column: pd.Categorical, test: Callable[[str], bool]) -> NDArray[np.bool_]:
-    return np.fromiter(map(test, column.categories.to_numpy()), bool)[column.codes]
 
 
 def distinct(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:

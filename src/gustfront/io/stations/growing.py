@@ -97,7 +97,7 @@ class GrowingTable:
         self._lines += data.count(b"\n")
 
     def _parsed(self, data: bytes) -> Table:
-        return text_table(decode(data), self.path, self._options, self._wanted)
+        return text_table(decode(data), self.path, self._options, self._wanted, all_text=True)
 
     def _extended(self, table: Table, data: bytes) -> Table:
         try:

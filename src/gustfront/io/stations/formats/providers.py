@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -102,7 +103,11 @@ def plain_header(header: str) -> str:
 
 
 def provider_of(headers: Sequence[str]) -> Provider | None:
-    lines = "\n".join(map(plain_header, headers))
+    return _provider_of("\n".join(map(plain_header, headers)))
+
+
+@lru_cache(maxsize=256)
+def _provider_of(lines: str) -> Provider | None:
     for provider in PROVIDERS.values():
         if all(re.search(f"(?m)^(?:{mark})$", lines) for mark in provider.marks):
             return provider

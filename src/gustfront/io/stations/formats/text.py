@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gustfront.core.errors import NotObservations
 from gustfront.core.frames import ReadOptions
+from gustfront.io.degrees import is_south_or_west
 from gustfront.io.stations.columns import find_columns, named_columns, unit_in, zone_in
 from gustfront.io.stations.formats import metar
 from gustfront.io.stations.formats.providers import Provider, plain_header, provider_of
@@ -21,8 +22,13 @@ _KNMI_PLACE = re.compile(r"(?m)^# *(\d{3}):? +(-?\d+\.\d+) +(-?\d+\.\d+) ")
 _NDBC_FILE = re.compile(r"^([a-z0-9]{5})[hc]\d{4}\.", re.IGNORECASE)
 
 
-def text_table(text: str, path: Path, options: ReadOptions, wanted: Collection[str]) -> Table:
-    """A table of positions, or of readings with one of the `wanted` roles, or of both."""
+def text_table(
+    text: str, path: Path, options: ReadOptions, wanted: Collection[str], *, all_text: bool = False
+) -> Table:
+    """A table of positions, or of readings with one of the `wanted` roles, or of both.
+
+    With `all_text`, columns of plain numbers stay text, so that any later rows can be added.
+    """
     named = tuple(named_columns(options.columns).items())
 
     def is_header(cells: list[str]) -> bool:
@@ -47,7 +53,8 @@ def text_table(text: str, path: Path, options: ReadOptions, wanted: Collection[s
     if "lead_minutes" in header.names:
         raise NotObservations(f"{path}: is a forecast, not observations")
     roles = _roles(tuple(header.names), named)
-    table = Table(path, read_rows(text, header, path), roles, own_names=_own_names(header, path))
+    rows = read_rows(text, header, path, numeric=() if all_text else _numeric(roles, header))
+    table = Table(path, rows, roles, own_names=_own_names(header, path))
     table = replace(table, conventions=_conventions(table), places=_places_in(header.titles))
     return _with_units_row(table)
 
@@ -66,6 +73,20 @@ def _roles(headers: tuple[str, ...], named: tuple[tuple[str, str], ...]) -> dict
     if "metar" in roles and "speed" not in roles:
         roles |= dict.fromkeys(metar.DECODERS, roles["metar"])
     return roles
+
+
+def _numeric(roles: Mapping[str, list[str]], header: Header) -> list[str]:
+    """The headers of the columns in which a number means just that number."""
+    coded = (provider_of(header.names) or Provider(())).decoders
+    # Without a column of stations, the text of a position is the station's name.
+    placing = ("lon", "lat") if "station" in roles and measured(roles) else ()
+    plain = {*MEASUREMENTS, "direction", "u", "v", *placing} & roles.keys() - coded.keys()
+    return [
+        name
+        for role in plain
+        for name in roles[role]
+        if role not in placing or not is_south_or_west(name)
+    ]
 
 
 def _conventions(table: Table) -> Conventions:
