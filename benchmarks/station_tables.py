@@ -15,14 +15,14 @@ from gustfront.io.stations.growing import GrowingTable
 
 
 def cpu_seconds(*works) -> list[float]:
-    """The least of three turns each."""
+    """The least of five turns each."""
 
     def timed(work) -> float:
         start = time.process_time()
         work()
         return time.process_time() - start
 
-    return np.min([[timed(work) for work in works] for _ in range(3)], axis=0).tolist()
+    return np.min([[timed(work) for work in works] for _ in range(5)], axis=0).tolist()
 
 
 def network(stations: int, times: int) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -222,11 +223,15 @@ def _cells(rows: str, header: Header, numeric: Collection[str]) -> list[NDArray[
 
 def _categories(cells: NDArray[np.object_]) -> pd.Categorical:
     codes, texts = pd.factorize(cells)
-    listed = texts.tolist()
-    if (stripped := list(map(str.strip, map(str, listed)))) != listed:
-        merged, texts = pd.factorize(np.array(stripped, object))
-        codes = merged[codes]
-    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
+    merged, kind = _stripped(tuple(texts))
+    return pd.Categorical.from_codes(merged[codes], dtype=kind, validate=False)
+
+
+@lru_cache(maxsize=4)
+def _stripped(texts: tuple[str, ...]) -> tuple[NDArray[np.intp], pd.CategoricalDtype]:
+    """The results are kept, since a network's many files have the same times."""
+    codes, stripped = pd.factorize(np.array(list(map(str.strip, map(str, texts))), object))
+    return codes, pd.CategoricalDtype(pd.Index(stripped, dtype=object))
 
 
 def distinct(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
