@@ -99,7 +99,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     A parameter whose type is a dataclass stands for the options that are its fields.
     """
     own = [each for each in signature(command).parameters.values() if each.name != "reading"]
-    groups = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
