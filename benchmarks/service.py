@@ -182,11 +182,12 @@ def _clear_while_down(rig: Rig) -> int:
 def kills(rig: Rig, options: argparse.Namespace) -> Row:
     """SIGKILL for the parent, the child or both, at a random moment after a file has arrived."""
     draw, sound, found, midway, clear, orphaned = random.Random(0).uniform, set(), 0, 0, 0, 0.0
+    began = time.perf_counter()
+    rig.published(rig.arrive(), pause=0.01)
+    cycle = time.perf_counter() - began
+    rig.rest()
     for victims in ("parent", "child", "parent and child") * 7:
-        began = time.perf_counter()
-        rig.published(rig.arrive(), pause=0.01)
-        cycle, child = time.perf_counter() - began, rig.child
-        rig.rest()
+        child = rig.child
         forecast = rig.arrive()
         time.sleep(draw(0, 1.5 * cycle))
         for name, process in (("parent", rig.parent), ("child", child)):
