@@ -19,7 +19,7 @@ from gustfront.networks import StgafNet
 from gustfront.service import cycle
 from gustfront.service.clocks import Replay
 from gustfront.service.config import load_config
-from gustfront.service.inputs import watcher
+from gustfront.service.inputs import frames, watcher
 from gustfront.verification.metrics.contingency import count_events, mean_csi
 from tests import dust_files, stations
 from tests.dust_files import era5, write_fy4b, write_land_cover
@@ -42,6 +42,16 @@ def test_what_is_served_is_what_forecast_gives_and_each_frame_is_decoded_once(
     for index in range(6):
         live.feed(index)
     assert len(reads) == len(set(reads)) == 6
+    expected = gustfront.forecast(gustfront.open(live.radar), "extrapolation", lead="20min")
+    xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
+
+
+def test_only_the_newest_frames_stay_decoded_when_memory_is_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "DECODED_BYTES", 2 * RAIN[0].nbytes)
+    live = Live(tmp_path, keep="1min")
+    live.feed(*range(5))
+    kept = sorted(time for *_, time in live.cycle.inputs._decoded.values())
+    assert kept == [START + 3 * STEP, START + 4 * STEP]
     expected = gustfront.forecast(gustfront.open(live.radar), "extrapolation", lead="20min")
     xr.testing.assert_equal(xr.load_dataset(live.out / "latest.nc"), expected)
 

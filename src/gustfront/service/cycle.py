@@ -26,6 +26,7 @@ from gustfront.core.times import MINUTE, Times, format_time, infer_step
 from gustfront.core.windows import read_frame
 from gustfront.io.regrid import crop
 from gustfront.models.fallback import InputFailed
+from gustfront.models.gauges.correction import GAUGE_HISTORY
 from gustfront.models.preparation import CADENCE_FRAMES
 from gustfront.models.registry import load_model, refuse_unused_device
 from gustfront.service.clocks import Clock, Replay
@@ -73,6 +74,8 @@ class Cycle:
         reach = longest_total(rule for site in config.sites for rule in site.rules)
         if self._chosen and self._chosen.needs.step:
             reach = max(reach, self._chosen.needs.step * self._chosen.needs.history)
+        if config.gauges:
+            reach = max(reach, GAUGE_HISTORY)
         limit = None if clock.replay else _RECENT_FILES + int(reach / MINUTE)  # a file a minute
         watchers = [SourceWatcher(source, folder, limit) for source in config.sources]
         self.guidance = GuidanceFiles(config.guidance, folder, clock.replay, config.guidance_delay)

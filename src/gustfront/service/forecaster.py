@@ -19,7 +19,7 @@ from gustfront.core.totals import Periods
 from gustfront.models.fallback import chain_from, first_that_works
 from gustfront.models.feed.monitor import LOOKBACK, FeedMonitor
 from gustfront.models.forecasting import refuse_unused
-from gustfront.models.gauges.correction import GAUGE_HISTORY
+from gustfront.models.gauges.correction import OLDEST_READING
 from gustfront.models.guided import guidance_for
 from gustfront.models.preparation import CADENCE_FRAMES
 from gustfront.models.protocol import Model
@@ -144,7 +144,7 @@ def _has_recent_readings(inputs: ForecastInputs) -> bool:
     if inputs.stations is None:
         return False
     now = times_of(inputs.observed)[-1]
-    return inputs.stations.sel(time=slice(now - GAUGE_HISTORY, now)).sizes["time"] > 0
+    return inputs.stations.sel(time=slice(now - OLDEST_READING, now)).sizes["time"] > 0
 
 
 def _check_settings(config: Config, model: Model, quantity: Quantity) -> None:

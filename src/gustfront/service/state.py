@@ -59,7 +59,8 @@ class Report:
 def stale_after(config: Config, latest: StoredFile | None) -> np.timedelta64:
     if config.stale_after is not None or latest is None:
         return config.stale_after or freshness.MIN_STALE_AFTER
-    return freshness.usual_stale_after(latest.input_step, latest.times[-1] - latest.time)
+    lead = latest.times[-1] - latest.time
+    return freshness.usual_stale_after(latest.input_step, lead, latest.attributes)
 
 
 def why_not_current(config: Config, latest: StoredFile | None, now: np.datetime64) -> str | None:

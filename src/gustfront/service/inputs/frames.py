@@ -1,5 +1,6 @@
 """The frames that have arrived from all sources, as observations up to any time."""
 
+import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -35,6 +36,7 @@ from gustfront.service.inputs.watcher import (
 _GRID_FRAMES = 5
 """The grid is that of most of the last few frames: one stray file does not change it."""
 _RECENT_FRAMES = 32
+DECODED_BYTES = 2**30
 _FURTHEST_ZONE = np.timedelta64(15, "h")
 _same_grid = lru_cache(maxsize=64)(Grid.matches)
 
@@ -83,7 +85,8 @@ class InputFrames:
         self._own = _Series()
         self._others: list[_Series] = []
         self._mismatched: list[GustfrontError] = []
-        self._decoded: dict[Hashable, tuple[Field, int]] = {}
+        self._decoded: dict[Hashable, tuple[Field, int, np.datetime64]] = {}
+        """Frames, each with the round in which it was last read and with its time."""
         self._round = 0
         self.corrected: set[np.datetime64] = set()
         """The times whose files have changed. The cycle empties it as it acts on them."""
@@ -255,7 +258,13 @@ class InputFrames:
             mark_unusable(entry.file, error)
             raise InputFailed from error
         if remember:
-            self._decoded[entry.key] = field, self._round
+            self._decoded[entry.key] = field, self._round, entry.time
+            # Gauges and guidance read hours of frames, which on a continent would fill the memory.
+            held = sorted(self._decoded.copy().items(), key=lambda item: item[1][2], reverse=True)
+            sizes = itertools.accumulate(each[0].nbytes for _, each in held)
+            for (key, _), size in zip(held, sizes, strict=True):
+                if size > DECODED_BYTES:
+                    self._decoded.pop(key, None)
         return field
 
     def release_frames(self, rounds: int) -> None:

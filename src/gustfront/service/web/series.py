@@ -132,8 +132,9 @@ def stations(service: ServiceState, stored: StoredFile, chosen: list[int]) -> di
         keys = [f"{level:g}" for level in levels]
         return [dict(zip(keys, rows or (), strict=False)) for rows in by_station(name)]
 
-    def present(value: float | None, direction: float | None, age: float | None) -> dict[str, Any]:
-        is_new = age is not None and (age == 0 or age < step)
+    def present(value: Any, direction: Any, age: Any, interval: Any) -> dict[str, Any]:
+        """A reading counts as observed until the station's next report is due."""
+        is_new = age is not None and (age == 0 or age < max(step, interval or 0))
         basis = "unknown" if value is None else "observed" if is_new else "estimated"
         return {"value": value, "basis": basis, "direction": direction, "age_minutes": age}
 
@@ -141,7 +142,9 @@ def stations(service: ServiceState, stored: StoredFile, chosen: list[int]) -> di
         "name": map(str, places["station"][chosen]),
         "lat": places["lat"][chosen].tolist(),
         "lon": places["lon"][chosen].tolist(),
-        "present": map(present, *map(by_station, ("reading", "reading_direction", "age"))),
+        "present": map(
+            present, *map(by_station, ("reading", "reading_direction", "age", "interval"))
+        ),
         "values": by_station("value"),
         "direction": by_station("direction"),
         "quantiles": keyed(places.get("quantile", ()), "quantile"),
