@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gustfront.core.arrays import Field, as_field, lazy_frames
+from gustfront.core.arrays import Field, as_field, frame_at, lazy_frames
 from gustfront.core.cf.frames import frames_of_dataset
 from gustfront.core.cf.variables import NOMINAL_TIME, TARGET, read_marks
 from gustfront.core.errors import GustfrontError
@@ -302,7 +302,7 @@ def keep_decoded(observations: xr.Dataset, frames: int) -> xr.Dataset:
     """Observations that remember the last few frames that were read."""
 
     def remembering(variable: xr.Variable) -> xr.Variable:
-        read = lru_cache(frames)(lambda index: variable[index].values)
+        read = lru_cache(frames)(partial(frame_at, variable))
         cached = lazy_frames([partial(read, i) for i in range(len(variable))], variable.shape[1:])  # type: ignore[arg-type]
         cached.attrs = variable.attrs
         return cached
@@ -312,7 +312,7 @@ def keep_decoded(observations: xr.Dataset, frames: int) -> xr.Dataset:
 
 
 def _changed(change: Callable[[Field], Field], variable: xr.Variable, index: int) -> Field:
-    return change(variable[index].values)
+    return change(frame_at(variable, index))
 
 
 def convert(

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import in_threads
+from gustfront.core.arrays import frame_at, in_threads
 from gustfront.core.grid import Box, Grid
 from gustfront.core.observations import has_nominal_time, quantity_of, times_of
 from gustfront.core.times import format_time
@@ -65,7 +65,7 @@ def record_event(event: xr.Dataset, frames: Iterable[int] | None = None) -> Even
     variable = event.variables[quantity.name]
 
     def fingerprint(index: int) -> str | None:
-        frame = variable[index].values
+        frame = frame_at(variable, index)
         if not (frame > quantity.nothing).any():
             return None
         # NaN has many bit patterns and zero has two.

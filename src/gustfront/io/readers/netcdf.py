@@ -12,7 +12,7 @@ from gustfront.core.cf.variables import holds_quantity
 from gustfront.core.errors import NotObservations
 from gustfront.core.forecasts import is_pysteps
 from gustfront.core.frames import Frame, ReadOptions
-from gustfront.io.netcdf_files import group_names, open_raw
+from gustfront.io.netcdf_files import group_names
 from gustfront.io.readers.netcdf_headers import open_header
 from gustfront.io.readers.netcdf_values import FileValues
 from gustfront.io.readers.products import Fetch, fetch_held, pinned
@@ -48,7 +48,7 @@ def _scan_groups(path: Path, options: ReadOptions) -> list[Frame] | None:
     named, _, variable = (options.variable or "").rpartition("/")
     options = replace(options, variable=variable or None)
     for group in (name for name in group_names(path) if name.endswith(named)):
-        with open_raw(path, group) as own:
+        with open_header(path, group) as own:
             if holds_quantity(own, options.variable):
                 return _scan_dataset(
                     _with_parents(path, group, own), options, FileValues(path, group, own)
@@ -59,7 +59,7 @@ def _scan_groups(path: Path, options: ReadOptions) -> list[Frame] | None:
 def _with_parents(path: Path, group: str, data: xr.Dataset) -> xr.Dataset:
     """A group inherits the coordinates and attributes of those above it."""
     for parent in PurePosixPath(group).parents:
-        with open_raw(path, str(parent)) as above:
+        with open_header(path, str(parent)) as above:
             inherited = {
                 name: variable.compute()
                 for name, variable in above.variables.items()

@@ -16,15 +16,16 @@ from gustfront.io.readers.registry import HDF5
 
 
 @contextmanager
-def open_header(path: Path) -> Iterator[xr.Dataset]:
+def open_header(path: Path, group: str = "") -> Iterator[xr.Dataset]:
     """As `open_raw`. Values can be read only until it is closed."""
     if not first_bytes(path).startswith(HDF5):
-        with open_raw(path) as data:
+        with open_raw(path, group) as data:
             yield data
         return
     import netCDF4
 
-    with NETCDF_LOCK, netCDF4.Dataset(path) as file:
+    with NETCDF_LOCK, netCDF4.Dataset(path) as root:
+        file = root[group] if group.strip("/") else root
         file.set_auto_maskandscale(False)
         file.set_auto_chartostring(False)
         variables = {name: _variable(stored) for name, stored in file.variables.items()}
