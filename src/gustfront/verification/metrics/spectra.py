@@ -19,15 +19,18 @@ def radial_spectrum(field: Field, shape: tuple[int, int] | None = None) -> NDArr
     transform = fft.fft(fft.rfft(field, width, axis=1), height, axis=0, overwrite_x=True)
     power = np.abs(transform)
     power *= power
-    power *= copies
-    return np.bincount(rings, power.ravel())[: len(sizes)] / (sizes * height * width)
+    # Rows of opposite frequency lie in the same rings, and adding them first halves the counting.
+    power[1 : (height + 1) // 2] += power[: height // 2 : -1]
+    totals = np.bincount(rings, (power[: height // 2 + 1] * copies).ravel())
+    return totals[: len(sizes)] / (sizes * height * width)
 
 
 @lru_cache(maxsize=4)
-def _rings(shape: tuple[int, ...]) -> tuple[NDArray[np.intp], Field, NDArray[np.float64]]:
-    """Each frequency's ring; how often the full transform holds each column; each ring's size."""
+def _rings(shape: tuple[int, int]) -> tuple[NDArray[np.intp], Field, NDArray[np.float64]]:
+    """The ring of each positive frequency, the copies of each column, and each ring's size."""
     across = fft.rfftfreq(shape[1])
     rings = np.rint(np.hypot(fft.fftfreq(shape[0])[:, None], across) * max(shape)).astype(np.intp)
     copies = np.where((across == 0) | (across == 0.5), 1, 2).astype(np.float32)
     sizes = np.bincount(rings.ravel(), np.broadcast_to(copies, rings.shape).ravel())
-    return rings.ravel(), copies, sizes[: (max(shape) + 1) // 2].astype(np.float64)
+    positive = rings[: shape[0] // 2 + 1].ravel()
+    return positive, copies, sizes[: (max(shape) + 1) // 2].astype(np.float64)
