@@ -50,3 +50,8 @@ def test_a_gust_forecast_is_scored_against_the_gusts_of_a_table(tmp_path):
     gusts = gustfront.open(path, quantity="wind_gust")
     nowcast = gustfront.forecast(gusts, "persistence", at=gusts["time"].values[5], lead="10min")
     assert rmse(gustfront.score(nowcast, path)) == rmse(gustfront.score(nowcast, gusts)) > 0
+
+
+def test_a_misspelled_skip_is_refused_at_stations_too(observations):
+    with pytest.raises(GustfrontError, match="cannot skip 'spektra'"):
+        gustfront.verify(observations, lead="10min", stations=True, skip="spektra")

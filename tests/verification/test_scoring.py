@@ -136,7 +136,7 @@ def wrap(array=FUTURE, **options):
         (lambda: wrap(like=observe(FUTURE, resolution=2000)), "mismatched grids"),
         (lambda: wrap().assign_coords(x=lambda d: d.x + 500), "mismatched grids"),
         (lambda: wrap(probability=FUTURE[None], thresholds=[1]), "between 0 and 1"),
-        (lambda: [wrap(), wrap()], "name them apart"),
+        (lambda: [wrap(), wrap()], "its own model name"),
         (lambda: FUTURE, "as_forecast"),
         (lambda: EVENT, "is not a forecast"),
     ],

@@ -17,7 +17,7 @@ from gustfront.display.canvas import View, classify, shrinkage
 from gustfront.display.key import UNKNOWN, add_key, add_unknown, box_in
 from gustfront.models.learned.specs.dust_parts import PART_LABELS, PHYSICS_LABELS
 
-DOTS = "Dots: filled in, low confidence"
+DOTS = "Dots: estimated, low confidence"
 _MOST_DOTS = 64
 _ACROSS = 4
 _CHANGES = PART_LABELS.keys() - {"background"}

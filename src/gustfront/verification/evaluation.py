@@ -30,7 +30,7 @@ from gustfront.verification.results import Scores
 from gustfront.verification.tables import build_scores
 
 FAMILIES = ("pooled", "fss", "ssim", "overlap", "spectra", "maps")
-_CASES_IN_TASK = 16
+_FEWEST_BATCHES, _LONGEST_BATCH = 4, 16
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _COVERAGES = ("under 25%", "25-50%", "50-75%", "75% or more")
 
@@ -42,10 +42,10 @@ def make_settings(
     skip: Iterable[str],
     average: str,
 ) -> Settings:
-    """The options that `verify` and `score` share, checked."""
+    """Check the options that `verify` and `score` share."""
     sides = sorted(set((5, 15) if scales is None else scales))
     if not sides or any(side not in range(1, 256, 2) for side in sides):
-        raise GustfrontError(f"FSS scales are odd numbers of pixels up to 255, not {sides}")
+        raise GustfrontError(f"FSS scales must be odd numbers of pixels up to 255, not {sides}")
     skipped = {name.lower() for name in ([skip] if isinstance(skip, str) else skip)}
     for name in skipped - set(FAMILIES):
         raise GustfrontError(f"cannot skip {name!r}", suggest(name, FAMILIES))
@@ -132,19 +132,21 @@ def evaluate(
 def _tasks(
     job: Job, events: Sequence[PlannedEvent], cores: int
 ) -> Iterator[tuple[Batch, xr.Dataset]]:
-    """Long batches share the most frames, but a short run must still use all `cores`."""
+    """Long batches share the most frames, but a short run must still use several `cores`."""
+    # The batches do not depend on the machine, because each remembers the feed's faults.
     count = sum(len(event.cases) for event in events)
-    longest = min(math.ceil(count / cores), _CASES_IN_TASK)
+    longest = min(math.ceil(count / _FEWEST_BATCHES), _LONGEST_BATCH)
+    threaded = math.ceil(count / longest) < cores
     for event in events:
         times, parts = times_of(event.observations), math.ceil(len(event.cases) / longest)
         for start, stop in pairwise(len(event.cases) * part // parts for part in range(parts + 1)):
             cases = event.cases[start:stop]
             frames = _frames_for(cases, times, job, event.step)
-            yield Batch(job, event.id, cases, frames, event.step, count < cores), event.observations
+            yield Batch(job, event.id, cases, frames, event.step, threaded), event.observations
 
 
 def _frames_for(cases: Sequence[Case], times: np.ndarray, job: Job, step: np.timedelta64) -> slice:
-    """Those that the cases' models and scores look at. An event can hold years."""
+    """The frames that the cases need. An event can hold years of them."""
     first, last = np.searchsorted(
         times, [cases[0].time, cases[-1].time + job.lead_times[-1] + step]
     )

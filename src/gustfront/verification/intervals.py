@@ -23,6 +23,10 @@ MAX_GROUPS = 100
 """More events than this are left out in groups of neighbours, which keeps memory flat."""
 
 
+def group_of(unit: int, units: int) -> int:
+    return unit * min(units, MAX_GROUPS) // units
+
+
 def independent_units(
     events: Sequence[PlannedEvent], lead: np.timedelta64, average: Average
 ) -> tuple[list[PlannedEvent], list[int], str]:
@@ -113,8 +117,7 @@ class GroupedSums:
             sums |= _to_average(sums)
         seen = {"events": sums["counts"][0, ..., :2].sum(-1), "units": sums["pixels"][0, :, 0]}
         add_into(self._reached.setdefault(self._unit, {}), seen)
-        group = self._unit * min(self._units, MAX_GROUPS) // self._units
-        add_into(self._groups.setdefault(group, {}), sums)
+        add_into(self._groups.setdefault(group_of(self._unit, self._units), {}), sums)
 
     def total(self) -> Sums:
         self._close()

@@ -229,6 +229,6 @@ class Scores:
         events = "csi_mean", "csi", "frequency_bias", "brier"
         table = self.summary([*events, "crps", "mae", "rmse", "volume", "range_share", "coverage"])
         warned = [] if self.warnings is None else ["", aligned_text(self.warnings.summary())]
-        key = f"Brackets hold 95% intervals; none means {TOO_FEW}."
+        key = f"Brackets hold 95% intervals. A score has none if there are {TOO_FEW}."
         about = [self.scope(), *self.notes, *self.threshold_notes()]
         return "\n".join([*self.verdict(), *about, "", aligned_text(table), *warned, key])

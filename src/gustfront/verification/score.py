@@ -1,4 +1,4 @@
-"""`score`: forecasts that already exist, ours or anyone's, against observations."""
+"""`score`: compare existing forecasts from any source with observations."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,7 +74,7 @@ def score(
         ):
             raise GustfrontError(
                 f"{forecast.label} has probabilities only for {forecast.thresholds}",
-                "give --thresholds among those",
+                "choose --thresholds from that list",
             )
     starts = sorted(set.intersection(*map(set, models.values())))
     if not starts:
@@ -133,14 +133,14 @@ def score(
         at_stations=kind == "sites",
     )
     if kind == "product" and "overlap" in settings.families:
-        scores.notes.extend(_footprint(scores, model) for model in scores.models)
+        scores.notes.extend(_overlap_note(scores, model) for model in scores.models)
     return scores
 
 
 def _open_observed(
     observed: Any, reading: dict[str, Any], wanted: Quantity
 ) -> Archive | xr.Dataset:
-    """Events, or else sun photometers' readings."""
+    """An archive of maps, or the readings of sun photometers."""
     first = observed[0] if isinstance(observed, list | tuple) and observed else observed
     if not isinstance(first, str | os.PathLike):
         _refuse_reading(reading, "the observations are already open")
@@ -149,7 +149,7 @@ def _open_observed(
     files = find_files(observed)
     sites = [path for path in files if not looks_like_data(path) and is_aeronet(path)]
     if sites and not any(path.is_dir() or looks_like_data(path) for path in files):
-        _refuse_reading(reading, "AERONET's files say all that is needed")
+        _refuse_reading(reading, "AERONET files need no reading options")
         return open_stations(sites, **reading)
     archive = open_archive(observed, **reading)
     # A table of stations may hold both mean wind and gusts, and opens as the first of them.
@@ -171,15 +171,15 @@ def _refuse_reading(reading: dict[str, Any], reason: str) -> None:
         raise GustfrontError(reason, f"leave out --{name.replace('_', '-')}")
 
 
-def _footprint(scores: Scores, model: str) -> str:
+def _overlap_note(scores: Scores, model: str) -> str:
     """Products differ in scale, but each one's highest fifth can still lie in the same place."""
     jaccard, hits, precision = (
         with_interval(*scores.get(model, f"top_{name}"))
         for name in ("jaccard", "hit_ratio", "precision")
     )
     return (
-        f"Footprint of the highest 20% of {model}: Jaccard {jaccard}, hit ratio {hits}, "
-        f"precision {precision}."
+        f"The highest 20% of {model} and of the observations overlap with a Jaccard index of "
+        f"{jaccard}, a hit ratio of {hits} and a precision of {precision}."
     )
 
 

@@ -1,4 +1,4 @@
-"""Totals and their area means as something to verify: both sides become mm for each period."""
+"""Verifying rain totals: forecasts and observations both become mm in each period."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,10 @@ def _side_in_pixels(grid: Grid, area: float | None) -> int:
         raise GustfrontError("the size of the grid's pixels is not known", "leave out --area")
     side = max(round(area / grid.resolution), 1)
     if min(grid.shape) < 2 * side:
-        raise GustfrontError(f"the grid holds under 2 x 2 squares of {area / 1000:g} km")
+        raise GustfrontError(
+            f"the grid holds fewer than 2 x 2 squares of {area / 1000:g} km",
+            "give a smaller --area",
+        )
     return side
 
 

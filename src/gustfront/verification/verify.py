@@ -1,4 +1,4 @@
-"""`verify`: hindcast models over an archive, on the same cases and through the served path."""
+"""`verify`: forecast the weather of an archive with several models, and score them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -67,27 +67,30 @@ def verify(
     device: str | None = None,
     scheduler: str | None = None,
 ) -> Scores:
-    """Score models, and always persistence, on every case that no run has seen.
+    """Forecast past weather with each model and with persistence, and score the forecasts.
+
+    Cases that any of the models was trained or tuned on are left out.
 
     Args:
         data: Observations, a list of them, or an archive.
-        models: Names, run folders or `Model`s. By default, the best shipped one.
-        lead: How far ahead. By default an hour, or as far as all models reach.
-        step: The time between leads. By default the shortest that suits all events and models.
+        models: Names, run folders or `Model`s. The default is drift, breeze or haze.
+        lead: How far ahead to forecast. The default is an hour, if all models reach that far.
+        step: The time between leads. The default is the shortest that suits data and models.
         start: The earliest time to forecast from; `end` is the latest.
-        every: The least time between cases. By default every frame starts one.
-        thresholds: By default the quantity's.
-        scales: Sides of the FSS neighbourhoods, in pixels. By default 5 and 15.
+        every: The time between cases. By default, a case starts at every frame.
+        quantity: What to forecast and score, if the observations can give several quantities.
+        thresholds: The values from which an event counts. Each quantity has its own default.
+        scales: The sides of the FSS neighbourhoods, in pixels. The default is 5 and 15.
         average: "pooled", or the mean of the scores of each "event", "lead" or "sample".
         skip: Any of "pooled", "fss", "ssim", "overlap", "spectra" and "maps", to save time.
         stations: Score against the readings that the data was gridded from, not against its
             frames. A dataset from `open_stations` gives other readings to score against.
         withhold: Stations or gauges to use only for scoring: names, or a share like "20%".
-        members: Ensemble size, for the models that give members.
+        members: The size of the ensemble, for the models that give members.
         seed: Makes the members, and a share of withheld stations, repeatable.
         gauges: Rain gauges to correct the radar with: files, or a dataset from `open_stations`.
         sites: A list of sites, whose warnings are replayed and scored as `Scores.warnings`.
-        threshold: For the sites that have no rule of their own.
+        threshold: The threshold for the sites that have no rule of their own.
         guidance: Runs of a weather model or of a nowcast: files, folders or datasets.
         guidance_delay: How long after its start a run arrives. See `open_guidance`.
         totals: Score the rain in periods of this length, not its rate. Thresholds are then in mm.
@@ -111,7 +114,8 @@ def verify(
     truth = truth.with_totals(totals, area, target, step)
     periods = truth.periods
     scored, step = (periods.as_quantity(target), periods.length) if periods else (target, step)
-    skip = FAMILIES if truth.pointwise else skip
+    if truth.pointwise:  # stations have no neighbouring pixels
+        skip = [*([skip] if isinstance(skip, str) else skip), *FAMILIES]
     settings = make_settings(scored, thresholds, scales, skip, average)
     period = parse_period(start, end)
     spacing = None if every is None else parse_duration(every, "every")
@@ -158,7 +162,8 @@ def _check_draws(members: int, seed: int, anything_drawn: bool) -> None:
     check_ensemble(members, seed)
     if seed and not anything_drawn:
         raise GustfrontError(
-            "nothing here is drawn at random", "leave out --seed, or give --members"
+            "nothing here is drawn at random, so a seed has no effect",
+            "leave out --seed, or give --members",
         )
 
 
@@ -190,4 +195,6 @@ def _refuse_unused(
             f"none of the models ({', '.join(models)}) gives members", "leave out --members"
         )
     if zr is not None and all(source_of(event, target.name) == target.name for event, _ in events):
-        raise GustfrontError(f"the input already holds {target.name}", "leave out --zr")
+        raise GustfrontError(
+            f"the input already holds {target.name}, so nothing is converted", "leave out --zr"
+        )

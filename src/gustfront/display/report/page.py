@@ -27,11 +27,11 @@ _BREAKDOWNS = {
     "event": "By event",
 }
 _DUST = {
-    "intensity": "Intensity of each split: the share of observed pixels in each class of AOD",
+    "intensity": "The share of the observed pixels in each class of AOD, for each part of the data",
     "quantiles": "Tail quantiles",
     "residuals": "Residuals by observed AOD",
     "wind_directions": "Residuals by where the mean wind comes from (m/s, at 100 m or else 10 m)",
-    "regimes": "Physics activation by regime: strong is a wind from 8 m/s, a shear from 0.03/s",
+    "regimes": "Physics activation in strong wind (from 8 m/s) and in strong shear (from 0.03/s)",
 }
 
 

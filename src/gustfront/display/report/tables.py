@@ -104,7 +104,8 @@ def difference_tables(scores: Scores) -> Iterator[Table]:
         cells = [cell for group in groups for row in group.rows for cell in row.cells]
         note = _tally(cells, best)
         if every > 1:
-            note += f" It shows {len(shown)} of the {len(minutes)} leads. differences.csv has all."
+            note += f" The table shows {len(shown)} of the {len(minutes)} leads."
+            note += " differences.csv has all of them."
         yield Table(f"{best} minus {other}", columns, groups, note)
 
 
@@ -154,7 +155,7 @@ def breakdown_table(scores: Scores, title: str, by: str, score: str, most: int) 
         rows.append(Row(str(group), cells, counted(int(str(cases)), "case")))
     if len(rows) < 2:
         return None
-    note = f"These are the first {most} of {len(rows)}. breakdowns.csv has all."
+    note = f"These are the first {most} of {len(rows)}. breakdowns.csv has all of them."
     columns = [by.capitalize(), *scores.ranking]
     return Table(title, columns, [RowGroup(rows[:most])], note * (len(rows) > most))
 

@@ -107,8 +107,8 @@ class Planner:
                 f"{cases} seen by {self._trained} in training or tuning", "verify on other data"
             )
         raise GustfrontError(
-            f"no case to verify: no event{' in the period' * bounded} has the models' history and "
-            f"then {format_duration(self.lead_times[-1])} more",
+            f"no case to verify: no event{' in the period' * bounded} has enough frames to start "
+            f"the models, followed by {format_duration(self.lead_times[-1])} of observations",
             "give more data or a shorter --lead",
         )
 

@@ -43,7 +43,8 @@ class Truth:
         if isinstance(stations, xr.Dataset):
             if withhold or target.name not in stations:
                 raise GustfrontError(
-                    f"stations from elsewhere must hold {target.name}, with none withheld"
+                    f"separate readings to score against must hold {target.name}, "
+                    "and none of their stations can be withheld"
                 )
             return cls(True, stations, [], gauges)
         if not (stations or withhold):

@@ -73,4 +73,6 @@ def _distinct_names(name: str, group: Sequence[StoredForecast]) -> list[str]:
         cases = {(label, f.reference_time) for label, f in zip(labels, group, strict=False)}
         if len(cases) == len(group):
             return labels
-    raise GustfrontError(f"two forecasts named {name!r} start at the same time", "name them apart")
+    raise GustfrontError(
+        f"two forecasts named {name!r} start at the same time", "give each its own model name"
+    )

@@ -44,7 +44,7 @@ def match_observations(
         if len(fitting) > 1:
             names = " and ".join(events[e].attrs["id"] for e in fitting[:2])
             raise GustfrontError(
-                f"{case[0].label} fits both {names}", "give only its own observations"
+                f"{case[0].label} fits both {names}", "give only the observations that belong to it"
             )
         if timely:
             index = (fitting or timely)[0]

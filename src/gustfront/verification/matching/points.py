@@ -116,5 +116,7 @@ def pick_withheld(event: xr.Dataset, withhold: Withheld, seed: int) -> list[str]
 
 def _names(event: xr.Dataset) -> list[str]:
     if STATION not in event.dims:
-        raise GustfrontError("the input holds no station readings to score at", "add their table")
+        raise GustfrontError(
+            "the input holds no station readings to score against", "add the table of stations"
+        )
     return [str(name) for name in event[STATION].values]

@@ -48,7 +48,7 @@ def read_providers(paths: Sequence[Path], quantity: Quantity | None) -> list[Sto
             runs[frame.issued, frame.grid].append(frame)
     if not runs and (frames or any(map(looks_like_data, paths))):
         raise GustfrontError(
-            f"{paths[0]}: is not a forecast: it states no time of issue before its valid times",
+            f"{paths[0]} is not a forecast: it states no time of issue before its valid times",
             "give the forecast's files, or wrap its array with gustfront.as_forecast",
         )
     return [_forecast(frames, issued, grid, quantity) for (issued, grid), frames in runs.items()]
@@ -61,7 +61,7 @@ def _forecast(
     preferred = (wanted.name if wanted else "", *(frame.quantity.name for frame in frames), *fields)
     name = next((name for name in preferred if name in fields and name in QUANTITIES), None)
     if name is None:
-        raise GustfrontError(f"{source}: holds no forecast of rain, wind or dust")
+        raise GustfrontError(f"{source} holds no forecast of rain, wind or dust")
     series = fields[name]
     times = series[0].times[np.all([np.isin(series[0].times, s.times) for s in series], axis=0)]
     members = len(series) if len(series) > 1 else 0

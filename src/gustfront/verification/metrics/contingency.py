@@ -50,7 +50,7 @@ def csi(counts: np.ndarray) -> NDArray[np.float64]:
 def mean_csi(counts: np.ndarray) -> NDArray[np.float64]:
     """CSI-M: the mean over the thresholds that the observations reach.
 
-    The others are left out for every model alike: they would reward nothing but silence.
+    The others are left out for every model alike: there, only a model with no events would gain.
     """
     reached = counts[..., 0] + counts[..., 1] > 0
     with np.errstate(invalid="ignore"):

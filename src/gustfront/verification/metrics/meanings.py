@@ -30,7 +30,9 @@ MEANINGS = {
     "csi": Meaning("Hits as a share of hits, misses and false alarms", _SHARE, HIGHER),
     "pod": Meaning("The share of the observed events that were forecast", _SHARE, HIGHER),
     "far": Meaning("The share of the forecast events that did not happen", _SHARE, LOWER),
-    "frequency_bias": Meaning("Forecast events for each observed one", _RATIO, 1),
+    "frequency_bias": Meaning(
+        "The number of forecast events divided by the number observed", _RATIO, 1
+    ),
     "hss": Meaning("The share of right answers beyond those of chance", _UP_TO_ONE, HIGHER),
     "ets": Meaning("CSI without the hits that chance would give", _UP_TO_ONE, HIGHER),
     "base_rate": Meaning("The share of the observed {points} that reach the threshold", _SHARE),
@@ -45,7 +47,7 @@ MEANINGS = {
     "bias": Meaning("The mean of forecast minus observed", _UNIT, 0),
     "mae": Meaning("The mean size of the error", _UNIT, LOWER),
     "mse": Meaning("The mean squared error", "It is in ({unit})²", LOWER),
-    "rmse": Meaning("The root mean squared error, which weighs large errors most", _UNIT, LOWER),
+    "rmse": Meaning("The root mean squared error, in which large errors count most", _UNIT, LOWER),
     "r": Meaning("The correlation of forecast and observed", "It runs from -1 to 1", HIGHER),
     "r2": Meaning("The share of the observed variance that is explained", _UP_TO_ONE, HIGHER),
     "ssim": Meaning("How alike the two maps are in level and in pattern", _UP_TO_ONE, HIGHER),

@@ -19,7 +19,7 @@ _BINS = PROBABILITY_STEPS + 1
 def probability_sums(lead: Lead, counts: np.ndarray, truth: ObservedField) -> Sums:
     """Per threshold: the squared error, and by probability the pixels, events and probabilities.
 
-    A model with neither probabilities nor members is certain of its field, which `counts` is of.
+    A model with neither probabilities nor members counts as certain. `counts` is its contingency.
     """
     thresholds = truth.settings.thresholds
     bins, squares = np.zeros((len(thresholds), _BINS, 3)), np.zeros(len(thresholds))
@@ -60,8 +60,10 @@ def range_sums(low: Field, high: Field, observed: Field, counted: np.ndarray) ->
 
 
 def total_sums(lead: Lead, common: CommonPixels, moments: np.ndarray) -> Sums:
-    """Of rain totals. Their range counts where the lowest amount is expected: most places are dry,
-    and would be inside any range."""
+    """The sums of rain totals.
+
+    The range counts only where the lowest amount is expected, since dry places lie in any range.
+    """
     inside = np.zeros(2)
     if lead.members is not None:
         wet = common.mask.view(bool) & (lead.field >= common.truth.settings.thresholds[0])

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -24,7 +25,7 @@ from gustfront.core.readings import DIRECTION, STATION, stations_of
 from gustfront.core.times import JITTER, MINUTE
 from gustfront.core.windows import read_frame
 from gustfront.io.atomic import PathLike
-from gustfront.verification.intervals import MAX_GROUPS, independent_units
+from gustfront.verification.intervals import group_of, independent_units
 from gustfront.verification.plan import LeadTimes, PlannedEvent
 from gustfront.verification.warnings.scores import SUMS, WarningScores, case_sums, warning_scores
 
@@ -57,8 +58,8 @@ def sites_to_verify(
         return []
     if other_truth:
         raise GustfrontError(
-            "warnings are scored against the input as it is",
-            "leave out --sites, or else --totals, --withhold and other stations",
+            "warnings can only be scored against the input itself",
+            "leave out --sites, or leave out --totals, --withhold and any separate stations",
         )
     if not (sites := load_settings(path, threshold).sites):
         raise GustfrontError(f"{path} lists no sites")
@@ -78,7 +79,7 @@ def replay_warnings(
     kinds = {label: row for row, label in enumerate(dict.fromkeys(labels))}
     rows = np.array([kinds[label] for label in labels])
     events, units, _ = independent_units(planned, lead_times[-1], "pooled")
-    groups = iter(np.array(units) * min(max(units) + 1, MAX_GROUPS) // (max(units) + 1))
+    groups = map(partial(group_of, units=max(units) + 1), units)
     sums: dict[int, np.ndarray] = defaultdict(
         lambda: np.zeros((len(forecasters), len(kinds), SUMS))
     )
@@ -100,7 +101,7 @@ def replay_warnings(
                 False,
             )
             rain = _rain_so_far(truth, observations, rain)
-            outcome, group = _outcome(truth, rain), int(next(groups))
+            outcome, group = _outcome(truth, rain), next(groups)
             for model, forecast in enumerate(forecasters.values()):
                 sampler = _sampled(
                     forecast(observations, time, lead_times, thresholds), sites, pixels, True
@@ -118,7 +119,8 @@ def replay_warnings(
     stacked = np.stack(list(sums.values()))
     if not stacked.any():
         raise GustfrontError(
-            "no site was observed in any case while it was under its rule",
+            "no warning can be scored: in every case, each site was either not observed or already "
+            "over its threshold",
             "check that the sites lie on the grid",
         )
     return warning_scores(stacked, list(forecasters), list(kinds))
