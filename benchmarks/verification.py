@@ -1,24 +1,19 @@
-"""Scores beside pysteps, where a hindcast's time goes, and the cost of ten times the archive."""
+"""Scores beside pysteps, what `--skip` saves, and the cost of ten times the archive."""
 
 import contextlib
 import io
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 import gustfront
-from benchmarks.common import DATA, THRESHOLDS, cases, command, print_table, race
-from benchmarks.everything.grid_files import knmi_files
-from gustfront.core import arrays, workers
+from benchmarks.common import THRESHOLDS, cases, command, print_table, race
+from benchmarks.everything.grid_files import KNMI, knmi_files
 from gustfront.core.quantities import QUANTITIES
-from gustfront.io import readers
 from gustfront.verification.evaluation import FAMILIES
-from gustfront.verification.hindcast.models import Forecaster
 from gustfront.verification.metrics.contingency import count_events
 from gustfront.verification.metrics.fields import ObservedField, Settings, event_sums
 from gustfront.verification.metrics.formulas import scores_from
@@ -89,40 +84,12 @@ def against_pysteps() -> None:
     print_table(rows)
 
 
-def outside_share(source: Path, model: str, skip: Sequence[str]) -> dict[str, str]:
-    """On one thread, so that the time inside reading and forecasting can be told from the rest."""
-    spent, depth = 0.0, 0
-
-    def timed(work: Callable) -> Callable:
-        def run(*arguments: object) -> object:
-            nonlocal spent, depth
-            start, depth = time.perf_counter(), depth + 1
-            try:
-                return work(*arguments)
-            finally:
-                depth -= 1
-                spent += 0 if depth else time.perf_counter() - start
-
-        return run
-
-    gustfront.load_model(model)  # importing torch is no part of a hindcast
-    run_model = Forecaster.__call__
-    with (
-        patch.object(workers, "THREADS", 1),
-        patch.object(arrays, "THREADS", 1),
-        patch.object(readers, "_load", timed(readers._load)),
-        patch.object(Forecaster, "__call__", timed(lambda *a: iter(list(run_model(*a))))),
-    ):
-        start = time.perf_counter()
-        archive = timed(gustfront.open_archive)(source)
-        scores = gustfront.verify(archive, model, every="30min", skip=skip)
-        total = time.perf_counter() - start
-    return {
-        "Hindcast": f"{source.stem}, {Path(model).name}, {scores.cases} cases",
-        "Scores": "contingency and continuous" if skip else "all",
-        "Seconds": f"{total:.1f}",
-        "Outside reading and forecasting": f"{1 - spent / total:.0%}",
-    }
+def skipping() -> None:
+    """What `--skip` saves, with a case at every frame."""
+    radar = gustfront.open(KNMI).isel(time=slice(40, 64))
+    hindcast = partial(gustfront.verify, radar, "extrapolation")
+    seconds = race({"All scores": hindcast, "`--skip`": partial(hindcast, skip=FAMILIES)}, rounds=3)
+    print_table([{name: f"{each:.2f} s" for name, each in seconds.items()}])
 
 
 def tenfold() -> None:
@@ -131,7 +98,12 @@ def tenfold() -> None:
         for count in (100, 1000):
             folder = knmi_files(Path(scratch, str(count)), count)
             seconds, gigabytes = command(
-                "verify", folder, "--lead", "30min", "-o", Path(scratch, "out")
+                "verify",
+                folder,
+                "--model=extrapolation",
+                "--lead=15min",
+                "-o",
+                Path(scratch, "out"),
             )
             rows.append(
                 {
@@ -143,14 +115,7 @@ def tenfold() -> None:
     print_table(rows)
 
 
-def main(runs: list[str]) -> None:
-    """Saved runs, given as arguments, get a hindcast too."""
-    against_pysteps()
-    jobs = [(DATA / "rain/knmi-2010", "extrapolation")]
-    jobs += [(DATA / "rain/us-storms/storm-7.nc", model) for model in ("extrapolation", *runs)]
-    print_table([outside_share(*job, skip) for job in jobs for skip in ((), FAMILIES)])
-    tenfold()
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    for part in (against_pysteps, skipping, tenfold):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

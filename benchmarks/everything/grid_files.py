@@ -75,7 +75,7 @@ def _mrms(folder: Path, scale: int) -> None:
 
 @builds("geotiff")
 def _geotiff(folder: Path, scale: int) -> None:
-    for original, time in _repeated("formats/geotiff/*", 6 * scale):
+    for original, time in _repeated("formats/geotiff/*", 2 * scale):
         old, new = original.name[:12], f"{time:%Y%m%d%H%M}"
         content = original.read_bytes().replace(old.encode(), new.encode())
         (folder / original.name.replace(old, new)).write_bytes(content)

@@ -59,8 +59,8 @@ def _reading(scale: int) -> Iterator[Job]:
     yield _ingest("polar volumes", "4 files", "volumes", floors.sweeps)
     yield _ingest("RADOLAN", "6 files", "radolan", floors.radolan)
     yield _ingest("MRMS GRIB", "1 file", "mrms", floors.mrms)
-    yield _ingest("GeoTIFF", "6 files", "geotiff", floors.gdal)
-    colours = {"palette": "legend.csv", "crop": "9,50,811,650"}
+    yield _ingest("GeoTIFF", "2 files", "geotiff", floors.gdal)
+    colours = {"palette": "legend.csv", "crop": "9,50,811,650", "coverage": "all"}
     yield _ingest("pictures", "12 files", "pictures", floors.picture, **colours)
     yield _ingest("CF NetCDF", "36 frames", "archive.nc", netcdf())
     yield _ingest("NWC SAF", "2 files", "saf", netcdf("crr_intensity"))
@@ -105,7 +105,7 @@ def _forecast(name: str, size: str, source: str, reads: dict, **options: object)
 def _forecasting(scale: int) -> Iterator[Job]:
     rain = partial(_forecast, size="400 x 400", source="radar.nc", reads=_NEWEST)
     yield rain("extrapolation", model="extrapolation")
-    yield rain("pysteps:extrapolation", model="pysteps:extrapolation")
+    yield rain("pysteps:extrapolation", model="pysteps:extrapolation", lead="20min")
     yield rain("drift")
     yield rain("drift --bbox", bbox=(4.3, 51.5, 5.7, 52.5))
     yield rain("drift --lead 6h", lead="6h", step="30min")

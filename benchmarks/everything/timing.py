@@ -15,7 +15,7 @@ from benchmarks.everything.inputs import built
 from benchmarks.everything.jobs import PARTS, Job
 
 SCALES = (1, 10)
-_LEAST_SECONDS, _MOST_RUNS = 0.8, 7
+_LEAST_SECONDS, _MOST_RUNS = 0.6, 7
 
 
 def _at_each_scale(folder: Path, part: str, name: str) -> Iterator[tuple[int, Job]]:

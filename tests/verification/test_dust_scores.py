@@ -49,7 +49,7 @@ def test_another_product_is_compared_by_footprint(nowcast, shift, low, high):
     scores = gustfront.score(nowcast, product(0.3 * plume(lon + shift, lat), [34], grid))
     assert low <= scores.get("persistence", "top_jaccard", lead_minutes=30)[0] <= high
     assert np.isnan(scores.get("persistence", "top_jaccard", lead_minutes=45)[0])
-    assert "Footprint" in repr(scores)
+    assert "overlap with a Jaccard index" in repr(scores)
 
 
 def test_tiles_of_another_product_are_put_together(nowcast):

@@ -109,7 +109,7 @@ def test_a_storm_with_gaps_is_one_event(average):
 @given(st.permutations(EVENTS), st.integers(1, 3))
 def test_chunking_and_order_change_nothing(whole, events, chunk):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(evaluation, "_CASES_IN_TASK", chunk)
+        patch.setattr(evaluation, "_LONGEST_BATCH", chunk)
         result = gustfront.verify(events, "extrapolation", lead="10min")
     pd.testing.assert_frame_equal(result.table, whole.table, rtol=1e-9)
     np.testing.assert_allclose(result.diagnostics["maps"], whole.diagnostics["maps"], atol=1e-4)

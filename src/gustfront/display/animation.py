@@ -45,7 +45,7 @@ class _Map:
 
     def __init__(self, image: AxesImage, marks: Sequence[Artist], greys: np.ndarray) -> None:
         self.axes, self.marks, height = image.axes, marks, len(greys)
-        left, bottom, right, top = self.axes.bbox.extents.round().astype(int).tolist()
+        left, bottom, right, top = map(round, self.axes.bbox.extents)
         self.pixels = np.s_[height - top : height - bottom, left:right]
         self.lines = greys[self.pixels].copy()
         title = self.axes.title

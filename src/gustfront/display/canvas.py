@@ -110,9 +110,9 @@ class View:
         if self.grid.crs:
             lines, labels = _graticule(self.grid)
             axes.add_collection(LineCollection(lines, colors="#59595980", lw=0.4), autolim=False)
-            for axis, ticks in zip((axes.xaxis, axes.yaxis), labels, strict=True):
-                axis.set_major_locator(FixedLocator(list(ticks)))
-                axis.set_major_formatter(FixedFormatter(list(ticks.values())))
+            for axis, own in zip((axes.xaxis, axes.yaxis), labels, strict=True):
+                axis.set_major_locator(FixedLocator(list(own)))
+                axis.set_major_formatter(FixedFormatter(list(own.values())))
             for kind, (shade, width) in _MAP_LINES.items():
                 borders = LineCollection(on_grid(kind, self.grid), colors=shade, linewidths=width)
                 axes.add_collection(borders, autolim=False)

@@ -104,6 +104,6 @@ def common_lead_times(
     step = common if step is None else parse_duration(step, "step")
     if step % common:
         raise GustfrontError(
-            f"the step must be a multiple of {format_duration(common)}, so that leads fall on frames"
+            f"the step must be a multiple of {format_duration(common)}, to fall on the frames"
         )
     return min((lead_times_of(model, lead, step) for model in models), key=len)

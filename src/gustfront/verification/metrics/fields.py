@@ -136,8 +136,8 @@ class CommonPixels:
         if "overlap" in settings.families:
             highest = self._highest(observed)
             for model, said in enumerate(map(self._highest, forecasts)):
-                hits, happened, forecast = map(np.count_nonzero, (said & highest, highest, said))
-                sums[model]["overlap"] = np.array([hits, happened - hits, forecast - hits], float)
+                hits, happened, given = map(np.count_nonzero, (said & highest, highest, said))
+                sums[model]["overlap"] = np.array([hits, happened - hits, given - hits], float)
         return sums, errors
 
     def _highest(self, values: Field) -> NDArray[np.bool_]:

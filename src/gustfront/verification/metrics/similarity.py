@@ -24,7 +24,8 @@ def ssim_sums(
     The fields are 0 outside the mask, and `span` is their data range.
     """
     square = np.ones((WINDOW, WINDOW), np.uint8)
-    whole = np.asarray(cv2.erode(mask, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))
+    eroded = cv2.erode(mask, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    whole = np.asarray(eroded, np.uint8)
     sums = np.full((len(forecasts), 2), np.count_nonzero(whole), np.float64)
     height = max(_BAND_PIXELS // mask.shape[1], 8 * WINDOW)
     for top in range(0, len(mask) - 2 * _HALF, height):
