@@ -53,7 +53,8 @@ def lay_out(
             if panel.arrows is not None:
                 draw_arrows(axes, panel.arrows)
             axes.set_title(panel.title, fontsize=10, y=1, pad=5)
-            axes.tick_params(labelleft=c == 0, labelbottom=r == len(rows) - 1)
+            axes.yaxis.set_visible(c == 0)
+            axes.xaxis.set_visible(r == len(rows) - 1)
     figure.suptitle(heading, y=1 - 0.12 / size[1], fontsize=11, weight="bold", parse_math=False)
     inches = figure.dpi_scale_trans
     add_key(figure, box_in(inches, size[0] / 2 - 2.9, 0.5, 3.8, 0.15), quantity)
