@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gustfront.cli.main import run
+from gustfront.core import arrays
+
+arrays.THREADS = 2  # whatever the machine has, so that our threads are tested
 
 settings.register_profile(
     "seeded",

@@ -80,3 +80,18 @@ def test_a_warning_under_a_gap_is_not_cleared_by_an_old_pixel(model, tmp_path):
         table = warn(forecast, tmp_path, *sites, out=tmp_path / "out")
     assert list(table.basis) == ["estimated", "observed"]
     assert table.status[0] != "clear" and table["id"].notna().tolist() == [True, False]
+
+
+def test_a_station_is_late_only_by_its_own_interval(tmp_path):
+    rows = ["station,lat,lon,time,speed (m/s)"]
+    prompt = [(f"prompt {n}", 4 - n / 10, 1, 23) for n in range(3)]
+    for name, lon, every, last in *prompt, ("slow", 4.2, 6, 20), ("late", 4.4, 2, 20):
+        times = START + 2 * STEP * np.arange(last % every, last + 1, every)
+        rows += [f"{name},51,{lon},{time}Z,{2 + i % 3 / 10}" for i, time in enumerate(times)]
+    (tmp_path / "wind.csv").write_text("\n".join(rows))
+    forecast = gustfront.forecast(gustfront.open(tmp_path / "wind.csv"), lead="30min")
+    sites = ({"lat": 51, "lon": lon, "threshold": 15} for lon in (4, 4.2, 4.4))
+    table = warn(forecast, tmp_path, *sites)
+    assert list(table.age_minutes) == [0, 30, 30]
+    assert list(table.status) == ["clear", "clear", "unknown"]
+    assert forecast.attrs["report_interval_seconds"] == 600

@@ -111,6 +111,12 @@ def test_position_timing_and_strength_are_found_and_corrected():
     assert blend["rain_rate"].notnull().all()
 
 
+def test_zeroed_frames_in_the_past_do_not_count_against_a_run():
+    zeroed = radar().copy(deep=True)
+    zeroed["rain_rate"][1:8] = 0
+    assert skill(six_hours(guidance(), zeroed, lead="3h")).min() > 0.8
+
+
 def test_right_guidance_is_followed_but_the_first_minutes_are_the_radars():
     assert skill(six_hours(guidance())).min() > 0.85
     early, own = (six_hours(runs, lead="2min", step="2min") for runs in (guidance(late=0.5), None))

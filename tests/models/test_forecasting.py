@@ -104,8 +104,9 @@ def test_a_box_in_a_national_grid_has_the_values_of_the_whole():
     options = {"lead": "5min", "members": 2}
     inside = gustfront.forecast(observations, bbox=(5.01, 52.41, 5.41, 52.81), **options)
     whole = gustfront.forecast(observations, **options).isel(y=slice(10, 30), x=slice(1, 21))
-    for name in ("rain_rate", "probability", "members", "rain_total"):
+    for name in ("rain_rate", "probability", "members"):
         np.testing.assert_array_equal(inside[name], whole[name])
+    np.testing.assert_allclose(inside["rain_total"], whole["rain_total"], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ FORECAST = OTHER_INPUTS | {
     "--amounts": "3",
     "--zr": "300,1.4",
     "--device": "cuda",
+    "--scheduler": "no address",
 }
 SCORING = {
     "--thresholds": "1",
@@ -90,7 +91,7 @@ TRIALS = {
         "--size": "20",
         "--seed": "1",
     },
-    "warn a.nc --sites sites.toml": {
+    "warn a.nc --sites sites.toml --threshold 2": {
         "--out": "out",
         "--threshold": "7",
         "--webhook": "no address",
@@ -110,7 +111,7 @@ def folder(tmp_path_factory):
     write_frames(folder / "radar", showers((24, 32), range(7), (1, 0)))
     radar = gustfront.open(folder / "radar")
     gustfront.forecast(radar, at="2024-06-01T12:15", lead="10min", out=folder / "a.nc")
-    site_file(folder, {"name": "A", "threshold": 2, **at_pixel(10, 10)})
+    site_file(folder, {"name": "A", **at_pixel(10, 10)})
     return folder
 
 

@@ -7,25 +7,28 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.gauges import GaugePeriod, Gauges, GaugeUnit, read_gauges
 from gustfront.cli.options import (
+    Amounts,
     At,
     Bbox,
     Device,
-    Guidance,
-    GuidanceDelay,
+    GaugesAndGuidance,
     Inputs,
     Lead,
     Members,
     Model,
+    Scheduler,
     Seed,
     Step,
     Thresholds,
     Totals,
     Zr,
     box,
+    flag,
     levels,
+    millimetres,
     numbers,
+    output,
     relation,
     text,
 )
@@ -37,33 +40,30 @@ _POSITION = re.compile(r"[-+\d.]+\s*[,; ][-+\d.,; ]+")
 @reads_files
 def forecast(
     inputs: Inputs,
-    out: Annotated[Path, text("The forecast: .nc or .zarr.", "FILE", "--out", "-o")],
+    out: Annotated[Path, output("The forecast to write, as .nc or .zarr.", "FILE")],
+    other_inputs: GaugesAndGuidance,
     model: Model = None,
     at: At = None,
     lead: Lead = None,
     step: Step = None,
-    plot: Annotated[Path | None, text("Also draw it: .gif or .png.", "FILE")] = None,
+    plot: Annotated[Path | None, text("Also draw the forecast, as .gif or .png.", "FILE")] = None,
     bbox: Bbox = None,
     thresholds: Thresholds = None,
     members: Members = 0,
     seed: Seed = 0,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the parts that the forecast is made of.")
+        bool, flag("--explain", "Also write the terms that the forecast is made of.")
     ] = False,
     totals: Totals = None,
-    amounts: Annotated[str | None, text("Totals in mm to give chances for: 10,25.", "LIST")] = None,
-    gauges: Gauges = None,
-    gauge_unit: GaugeUnit = None,
-    gauge_period: GaugePeriod = None,
-    guidance: Guidance = None,
-    guidance_delay: GuidanceDelay = None,
+    amounts: Amounts = None,
     zr: Zr = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
-    """Forecast from the latest observations, or from an earlier time."""
+    """Forecast the next hours from the latest observations."""
     area = box(bbox)
-    readings = read_gauges(gauges, gauge_unit, gauge_period, reading)
+    others = other_inputs.opened(reading)
     observations = open_to_forecast(inputs, zr, reading)
     if plot is not None:
         from gustfront.core.observations import sources_of
@@ -83,13 +83,12 @@ def forecast(
         seed=seed,
         explain=explain,
         totals=totals,
-        amounts=numbers(amounts, "--amounts", "10,25", any_count=True),
-        gauges=readings,
-        guidance=guidance or None,
-        guidance_delay=guidance_delay,
+        amounts=millimetres(amounts),
         zr=relation(zr),
         device=device,
+        scheduler=scheduler,
         out=out,
+        **others,
     )
     typer.echo(out)
     if plot is not None:
@@ -100,19 +99,24 @@ def forecast(
 @reads_files
 def plot(
     inputs: Inputs,
-    out: Annotated[Path, text("Panels (.png) or an animation (.gif).", "FILE", "--out", "-o")],
+    out: Annotated[Path, output("The picture: panels as .png, or an animation as .gif.", "FILE")],
     observed: Annotated[
-        list[str] | None, text("Observations to show beside a forecast.", "INPUT")
+        list[str] | None, text("The observations to show beside a forecast.", "INPUT")
     ] = None,
-    threshold: Annotated[float | None, text("Which probability to draw.", "LEVEL")] = None,
-    site: Annotated[str | None, text("Draw one place, or a station, in time.", "LON,LAT")] = None,
+    threshold: Annotated[
+        float | None, text("The threshold whose probability is drawn.", "LEVEL")
+    ] = None,
+    site: Annotated[
+        str | None, text("Draw a time series at this place, or at a named station.", "LON,LAT")
+    ] = None,
     speed_unit: Annotated[str | None, text("Show wind in km/h, knots or mph.", "UNIT")] = None,
     **reading: Any,
 ) -> None:
     """Draw a forecast or observations.
 
-    Of a forecast, --variable chooses the map: probability, members, accumulation and so on.
+    For a forecast, --variable chooses the map: probability, members, accumulation and so on.
     """
+    from gustfront.core.observations import quantity_of
     from gustfront.io.forecasts.files import holds_forecast
 
     is_forecast = len(inputs) == 1 and holds_forecast(Path(inputs[0]))
@@ -123,6 +127,8 @@ def plot(
             f"leave out --{next(iter(reading)).replace('_', '-')}",
         )
     data = gustfront.open_forecast(inputs[0]) if is_forecast else gustfront.open(inputs, **reading)
+    if is_forecast and (quantity := quantity_of(data)).hazard == "wind":
+        reading = {"quantity": quantity.name} | reading  # a table holds both speeds and gusts
     gustfront.plot(
         data,
         out,

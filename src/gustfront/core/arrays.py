@@ -1,6 +1,7 @@
 """Arrays of frames that are decoded only when someone looks at them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -18,19 +19,42 @@ Index = tuple[int | slice, ...]
 Loader = Callable[[], Field]
 """Decodes one frame, `(y, x)`."""
 
-THREADS = min(os.cpu_count() or 1, 8)
+
+def _cores() -> int:
+    """Those that the process may use. OMP_NUM_THREADS limits us as it does other libraries."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(min(allowed or 1, int(asked) if asked.isdecimal() else 8), 1)
+
+
+THREADS = _cores()
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+_thread = threading.local()
+
+
+def free_threads() -> int:
+    """One in a thread of our own pools, since the others of that pool have the other cores."""
+    return 1 if getattr(_thread, "pooled", False) else THREADS
+
+
+def thread_pool(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, initializer=setattr, initargs=(_thread, "pooled", True))
 
 
 def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     """Map over the cores; NumPy, OpenCV and zlib all release the interpreter lock."""
     items = list(items)
-    if len(items) < 2:
+    if (count := min(len(items), free_threads())) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), THREADS)) as pool:
+    with thread_pool(count) as pool:
         return list(pool.map(work, items))
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """The result of each job."""
+    return in_threads(lambda job: job(), jobs)
 
 
 def as_field(array: ArrayLike) -> Field:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,11 +17,17 @@ from gustfront.core.cf.axes import member_axis, threshold_axis
 from gustfront.core.errors import GustfrontError
 from gustfront.core.grid import Grid
 from gustfront.core.quantities import Quantity
+from gustfront.core.tiles import Deflated, Region, inflated, whole
 from gustfront.core.times import format_time, to_seconds
 from gustfront.core.totals import Depth, TotalsLayout
 
 FORMAT_VERSION = 1
 MAX_BYTES_IN_MEMORY = 16 * 2**30
+
+Plane = tuple[str, Index, Field]
+"""A variable's name, an index along its leading dimensions, and the `(y, x)` values there."""
+PlaneWriter = Callable[[str, Index, Field | Deflated, Region], None]
+"""Stores the part of a plane that lies in a region. Several threads may call it at once."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Extra:
     def outline(self, leads: int, grid: Grid) -> xr.Variable:
         """Its variable in the forecast, with a placeholder that takes no memory."""
         dims, shape = list(self.dims), list(np.shape(self.values))
+        if self.gridded:
+            shape[-2:] = grid.shape
         if self.each_lead:
             position = -2 if self.gridded else -1
             dims.insert(position, "lead_time")
@@ -101,6 +110,29 @@ class Lead:
         return Lead(*arrays, extras, depths)
 
 
+class InTiles(Iterator[Lead]):
+    """Leads that can also be stored tile by tile, so that none is ever whole in memory."""
+
+    @abstractmethod
+    def sample(self) -> Lead:
+        """A few pixels of the first lead, which tell its variables. No lead is used up."""
+
+    @abstractmethod
+    def fill(
+        self, planes: Callable[[Iterator[Lead], int], Iterator[Plane]], write: PlaneWriter
+    ) -> None:
+        """Write the `planes` of each tile's leads. They are told the index of the first lead."""
+
+
+def first_of(leads: Iterator[Lead]) -> tuple[Lead, Iterator[Lead]]:
+    """The first lead or a sample of it, and all the leads."""
+    if isinstance(leads, InTiles):
+        return leads.sample(), leads
+    first = next(leads)
+    # A spent iterator lets go of its list, and a continental lead is large.
+    return first, itertools.chain(iter([first]), leads)
+
+
 @dataclass(frozen=True)
 class ForecastStream:
     """A forecast whose leads are computed as they are taken. It can be consumed once."""
@@ -144,18 +176,26 @@ class ForecastStream:
         leads = (replace(lead, probability=None) for lead in self.leads)
         return replace(self, thresholds=(), leads=leads)
 
-    def planes(self) -> Iterator[tuple[str, Index, Field]]:
-        """Each plane of the outline, with its variable's name and its index there."""
+    def _planes(self, leads: Iterator[Lead], first: int = 0) -> Iterator[Plane]:
         take = self.totals.writer() if self.totals else None
-        for index, lead in enumerate(self.leads):
+        for index, lead in enumerate(leads, start=first):
             for name, variable in self.variables(lead).items():
                 yield from ((name, *plane) for plane in variable.planes(index))
             if take is not None:
                 yield from itertools.chain.from_iterable(map(take, lead.depths))
 
+    def fill(self, write: PlaneWriter) -> None:
+        """Compute and write each plane of the outline."""
+        if isinstance(self.leads, InTiles):
+            # Without its leads it is small enough to send to a cluster.
+            self.leads.fill(replace(self, leads=iter(()))._planes, write)
+            return
+        for plane in self._planes(self.leads):
+            write(*plane, whole(self.grid.shape))
+
     def outline(self) -> tuple[xr.Dataset, "ForecastStream"]:
         """The dataset with placeholders that take no memory, and the stream that fills them."""
-        first = next(self.leads)
+        first, leads = first_of(self.leads)
         coords = {
             "lead_time": xr.Variable(
                 "lead_time",
@@ -188,9 +228,7 @@ class ForecastStream:
             "gustfront_forecast": FORMAT_VERSION,
             **self.attributes,
         }
-        # A spent iterator lets go of its list, and a continental lead is large.
-        rest = replace(self, leads=itertools.chain(iter([first]), self.leads))
-        return xr.Dataset(variables, coords, about), rest
+        return xr.Dataset(variables, coords, about), replace(self, leads=leads)
 
     def collect(self) -> xr.Dataset:
         """The whole forecast in memory."""
@@ -202,8 +240,12 @@ class ForecastStream:
                 "give out= to stream it to a file, or a bbox",
             )
         filled = {n: np.empty(v.shape, np.float32) for n, v in outline.data_vars.items()}
-        for name, index, plane in stream.planes():
-            filled[name][index] = plane
+        gridded = {name for name, each in outline.data_vars.items() if each.dims[-1] == "x"}
+
+        def write(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
+            filled[name][(*index, *region) if name in gridded else index] = inflated(plane)
+
+        stream.fill(write)
         return outline.copy(data=filled)
 
 

@@ -1,30 +1,27 @@
 """Writing a dataset whose large variables arrive one plane at a time.
 
 Both writers take an outline, whose coordinates are real and whose data variables only give
-shapes and attributes, and hand back a function that stores one `(y, x)` plane.
+shapes and attributes, and hand back a function that stores one `(y, x)` plane, or one tile of it.
 """
 
 import itertools
-import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
 from gustfront.core.arrays import Field, Index, in_threads
-from gustfront.core.forecasts import is_forecast
+from gustfront.core.forecasts import PlaneWriter, is_forecast
 from gustfront.core.readings import STATION
+from gustfront.core.tiles import Deflated, Region, inflated, tile_shape, whole
 from gustfront.io.atomic import atomic_output
 from gustfront.io.netcdf_files import NETCDF_LOCK
-
-PlaneWriter = Callable[[str, Index, Field], None]
-"""Of a variable's name, the plane's index along its leading dimensions, and the plane."""
+from gustfront.io.zarr_chunks import write_plane
 
 EPOCH_SECONDS = "seconds since 1970-01-01"
-_CHUNK = 512
 
 
 def _gridded(variable: xr.Variable) -> bool:
@@ -35,8 +32,7 @@ def _chunks(variable: xr.Variable) -> tuple[int, ...]:
     """Single planes, cut into equal tiles. Values at stations are small, and go in one chunk."""
     if not _gridded(variable):
         return variable.shape
-    tiles = (-(-side // -(-side // _CHUNK)) for side in variable.shape[-2:])
-    return (*[1] * (variable.ndim - 2), *tiles)
+    return (*[1] * (variable.ndim - 2), *tile_shape(variable.shape[-2:]))
 
 
 def _attributes(outline: xr.Dataset, name: Hashable) -> dict[str, Any]:
@@ -99,31 +95,39 @@ def netcdf_writer(path: Path, outline: xr.Dataset) -> Iterator[PlaneWriter]:
             raise OSError(str(error)) from error
 
     with h5py.File(path, "r+") as file:
+        datasets = {name: file[name] for name in outline.data_vars}
 
-        def write(name: str, index: Index, plane: Field) -> None:
-            dataset = file[name]
-            if not _gridded(outline.variables[name]):
-                dataset[index] = plane
+        def write(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
+            dataset, variable = datasets[name], outline.variables[name]
+            if not _gridded(variable):
+                dataset[index] = inflated(plane)
                 return
-            # HDF5 would compress on one core, and that is most of the cost of a forecast.
-            tile = dataset.chunks[-2:]
-            corners = list(itertools.product(*map(range, (0, 0), plane.shape, tile)))
-            packed = in_threads(lambda corner: _deflate(plane, corner, tile), corners)
-            for corner, data in zip(corners, packed, strict=True):
-                if data is not None:
-                    dataset.id.write_direct_chunk((*index, *corner), data)
+            # HDF5 would compress slowly and on one core, and that is most of a forecast's cost.
+            for (top, left), chunk in _deflate(plane, tile_shape(variable.shape[-2:])):
+                corner = region[0].start + top, region[1].start + left
+                dataset.id.write_direct_chunk((*index, *corner), chunk.data)
 
         yield write
 
 
-def _deflate(plane: Field, corner: tuple[int, ...], shape: tuple[int, int]) -> bytes | None:
-    """A compressed chunk, or None where the fill value says it all."""
-    tile = plane[corner[0] : corner[0] + shape[0], corner[1] : corner[1] + shape[1]]
-    if np.isnan(tile).all():
-        return None
-    chunk = np.zeros(shape, "<f4")
-    chunk[: tile.shape[0], : tile.shape[1]] = tile
-    return zlib.compress(chunk.data, 1)
+def _deflate(
+    plane: Field | Deflated, shape: tuple[int, int]
+) -> list[tuple[tuple[int, ...], Deflated]]:
+    """Each chunk with its corner, except those where the fill value says it all."""
+    if isinstance(plane, Deflated) and plane.shape == shape:
+        return [((0, 0), plane)]
+    values = inflated(plane)
+
+    def chunk_at(corner: tuple[int, ...]) -> Deflated | None:
+        tile = values[corner[0] : corner[0] + shape[0], corner[1] : corner[1] + shape[1]]
+        if np.isnan(tile[0, 0]) and np.isnan(tile).all():
+            return None
+        below, beside = np.subtract(shape, tile.shape)
+        return Deflated.of(np.pad(tile, ((0, below), (0, beside))) if below or beside else tile)
+
+    corners = list(itertools.product(*map(range, (0, 0), values.shape, shape)))
+    chunks = zip(corners, in_threads(chunk_at, corners), strict=True)
+    return [(corner, chunk) for corner, chunk in chunks if chunk]
 
 
 @contextmanager
@@ -156,7 +160,17 @@ def zarr_writer(path: Path, outline: xr.Dataset) -> Iterator[PlaneWriter]:
                 **(placed if _gridded(variable) else {}),
             },
         )
-    yield lambda name, index, plane: arrays[name].set_basic_selection(index, plane)
+
+    def write(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
+        if not _gridded(outline.variables[name]):
+            arrays[name][index] = inflated(plane)
+        elif not index:
+            arrays[name][region] = inflated(plane)
+        else:
+            corner = region[0].start, region[1].start
+            write_plane(path, arrays[name], cast(tuple[int, ...], index), inflated(plane), corner)
+
+    yield write
     zarr.consolidate_metadata(path)
 
 
@@ -165,4 +179,5 @@ def write_observations(observations: xr.Dataset, path: Path) -> None:
     with atomic_output(path) as scratch, netcdf_writer(scratch, observations) as write:
         for name in observations.data_vars:
             for index in range(observations.sizes["time"]):
-                write(str(name), (index,), observations.variables[name][index].values)
+                plane = observations.variables[name][index].values
+                write(str(name), (index,), plane, whole(plane.shape))

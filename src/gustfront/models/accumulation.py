@@ -8,19 +8,21 @@ whole period's snapshots be added up first and carried once.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field
-from gustfront.core.forecasts import Lead
+from gustfront.core.arrays import Field, in_threads
+from gustfront.core.forecasts import Lead, first_of
+from gustfront.core.tiles import Region, whole, widened
 from gustfront.core.times import HOUR
 from gustfront.core.totals import Depth, Periods, TotalsLayout
 from gustfront.core.windows import Window
 from gustfront.models.baselines import motion_of
 from gustfront.models.protocol import Model, Request, checked_leads
+from gustfront.models.tiling import Drawing, TiledLeads, then
 from gustfront.motion import Motion
 
 MEMBERS_FOR_TOTALS = 24
@@ -28,6 +30,8 @@ MEMBERS_FOR_TOTALS = 24
 _SAMPLE_PIXELS = 1.25
 """How far apart a path is sampled."""
 _MOST_SAMPLES = 12
+_CHANNELS = 4
+"""OpenCV interpolates so many members as fast as one."""
 
 
 @dataclass(frozen=True)
@@ -73,17 +77,32 @@ def predict_with_totals(
     drawn = request.members
     if periods and model.needs.probabilistic:
         drawn = max(drawn, MEMBERS_FOR_TOTALS)
-    finer = replace(request, leads=plan.lead_times / window.step, members=drawn)
-    snapshots = checked_leads(model, window, finer)
-    first = next(snapshots)
-    has_members = bool(drawn) and first.members is not None
-    motion = None
+    motion, margin, grid = None, 0, window.grid.shape
     if len(window.frames) > 1 and not model.needs.stationary:
         steady = motion_of(window)
         motion = Motion(steady.velocity * np.float32(plan.interval / window.step), steady.stride)
-    # A spent iterator lets go of its list, and a continental lead is large.
-    snapshots = chain(iter([first]), snapshots)
-    leads = with_depths(snapshots, plan, window.frames[-1], motion, request.members)
+        margin = math.ceil(abs(motion.velocity).max() / 2) + 1
+    region = request.region or whole(grid)
+    finer = replace(
+        request,
+        leads=plan.lead_times / window.step,
+        members=drawn,
+        region=request.region and widened(region, (margin, margin), grid),
+    )
+    snapshots, has_members = checked_leads(model, window, finer), bool(drawn)
+    if isinstance(snapshots, TiledLeads):
+        snapshots = replace(snapshots, region=region, sequential=True)
+    else:
+        first, snapshots = first_of(snapshots)
+        has_members &= first.members is not None
+
+    def adding_up(tile: Region) -> Drawing:
+        present, shown = window.frames[-1][tile], request.members
+        return partial(
+            with_depths, plan=plan, present=present, motion=motion, members=shown, region=tile
+        )
+
+    leads = then(snapshots, adding_up, grid, margin)
     return leads, TotalsLayout(lead_times[-1], periods, has_members, request.members * has_members)
 
 
@@ -93,11 +112,15 @@ def with_depths(
     present: Field,
     motion: Motion | None,
     members: int,
+    region: Region | None = None,
 ) -> Iterator[Lead]:
     """The forecast's own leads, each with the periods that have ended since the one before.
 
     `motion` is in pixels for each interval. Only `members` of the model's members are passed on.
+    The arrays cover `region` of the motion's grid, and by default all of it.
     """
+    # Rain that a snapshot shows upstream of a pixel passes it later; that downstream has passed.
+    paths = [_half_interval(motion, region or whole(present.shape), sign) for sign in (-1, 1)]
     hours = np.float32(plan.interval / HOUR)
     start = between = None
     ended: list[Depth] = []
@@ -109,7 +132,7 @@ def with_depths(
         if number % plan.per_period:
             between = rates.copy() if between is None else np.add(between, rates, out=between)
         else:
-            depths = _integrate(start, between, rates, motion)
+            depths = _integrate(start, between, rates, *paths)
             depths *= hours
             ended.append(Depth(depths.mean(axis=0), None if lead.members is None else depths))
             start, between = rates, None
@@ -119,32 +142,36 @@ def with_depths(
             ended = []
 
 
-def _integrate(start: Field, between: Field | None, end: Field, motion: Motion | None) -> Field:
+def _integrate(
+    start: Field, between: Field | None, end: Field, upstream: list[Field], downstream: list[Field]
+) -> Field:
     """`(member, y, x)` in rate times intervals: the trapezoidal rule, along the motion."""
-    shape = end.shape[-2:]
-    # Rain that a snapshot shows upstream of a pixel passes it later; that downstream has passed.
-    upstream, downstream = _half_interval(motion, shape, -1), _half_interval(motion, shape, 1)
     depths = np.empty(end.shape, np.float32)
-    for member, depth in enumerate(depths):
-        inner = np.float32(0) if between is None else between[member]
-        depth[:] = _along(start[member % len(start)] + inner, upstream)
-        depth += _along(end[member] + inner, downstream)
-    depths *= np.float32(0.5)
+
+    def integrate(first: int) -> None:
+        some = slice(first, first + _CHANNELS)
+        inner = np.float32(0) if between is None else between[some]
+        before = np.broadcast_to(start, end.shape)[some]
+        total = _along(cv2.merge(list(before + inner)), upstream)
+        total += _along(cv2.merge(list(end[some] + inner)), downstream)
+        for depth, plane in zip(depths[some], cv2.split(total), strict=True):
+            np.multiply(plane, np.float32(0.5), out=depth)
+
+    in_threads(integrate, range(0, len(end), _CHANNELS))
     return depths
 
 
-def _half_interval(motion: Motion | None, shape: tuple[int, ...], sign: int) -> list[Field]:
+def _half_interval(motion: Motion | None, region: Region, sign: int) -> list[Field]:
     """Offsets to evenly spaced points on each pixel's path. Slow rain needs none."""
     if motion is None:
         return []
     reach = float(np.percentile(np.linalg.norm(motion.velocity, axis=-1), 98)) / 2
     count = min(math.ceil(reach / _SAMPLE_PIXELS), _MOST_SAMPLES) if reach > 0.25 else 0
-    whole = slice(0, shape[0]), slice(0, shape[1])
     durations = (sign * (sample + 0.5) / (2 * count) for sample in range(count))
-    return [np.ascontiguousarray(each.dense(whole)) for each in motion.trace(durations)]
+    return [np.ascontiguousarray(each.dense(region)) for each in motion.trace(durations)]
 
 
-def _along(field: Field, offsets: list[Field]) -> Field:
+def _along(field: np.ndarray, offsets: list[Field]) -> Field:
     """The mean along each pixel's path. Unknown pixels stay unknown, and do not spread."""
     if not offsets:
         return field
@@ -152,6 +179,8 @@ def _along(field: Field, offsets: list[Field]) -> Field:
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
     for each in offsets:
         moved = np.asarray(cv2.remap(field, each, None, flags, borderMode=cv2.BORDER_REPLICATE))
-        total += np.where(np.isnan(moved), field, moved) if gaps else moved
+        if gaps:
+            np.copyto(moved, field, where=np.isnan(moved))
+        total += moved
     total /= len(offsets)
     return total + 0 * field if gaps else total

@@ -1,6 +1,8 @@
 """Models that need no training."""
 
+import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -8,10 +10,13 @@ import numpy as np
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.quantities import Quantity
+from gustfront.core.tiles import Region, is_national, whole
 from gustfront.core.windows import Window
 from gustfront.models.gaps import latest_valid
 from gustfront.models.protocol import Needs, Request
+from gustfront.models.tiling import TiledLeads
 from gustfront.motion import Motion, estimate_motion
+from gustfront.motion.advection import Displacement
 
 _HORIZON = np.timedelta64(6, "h")
 _FLOW_FRAMES = 4
@@ -46,7 +51,19 @@ class Extrapolation:
 
     name = "extrapolation"
     version = "1"
-    needs = Needs(history=_FLOW_FRAMES, min_history=2, horizon=_HORIZON)
+    needs = Needs(
+        history=_FLOW_FRAMES, min_history=2, horizon=_HORIZON, margin=math.inf, tiled=True
+    )
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
-        return map(Lead, motion_of(window).advect(window.frames[-1], request.leads))
+        paths, grid = motion_of(window).trace(-request.leads), window.grid.shape
+        parts = (partial(_moved, window.frames[-1], path) for path in paths)
+        return TiledLeads(
+            parts, lambda tile: partial(map, Lead), grid, request.region or whole(grid)
+        )
+
+
+def _moved(frame: Field, path: Displacement, tile: Region) -> Field:
+    if is_national(frame.shape):  # moved whole, a region has exactly the values of the whole
+        return np.ascontiguousarray(path.fetch(frame)[tile])
+    return path.fetch(frame, tile)

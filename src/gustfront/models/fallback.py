@@ -10,6 +10,7 @@ from gustfront.core.errors import GustfrontError, log
 from gustfront.core.forecasts import ForecastStream, Lead
 from gustfront.core.quantities import Quantity
 from gustfront.core.times import MINUTE, format_duration
+from gustfront.core.workers import ClusterFailed
 from gustfront.models.protocol import Model
 from gustfront.models.registry import load_model
 
@@ -115,6 +116,8 @@ def _guarded(model: Model, start: Callable[[Model], ForecastStream]) -> Forecast
 def _failure(model: Model, error: Exception) -> Exception:
     if isinstance(error, InputFailed):
         return InputFailed()
+    if isinstance(error, ClusterFailed):  # which is no fault of the model
+        return ClusterFailed(*error.args)
     if isinstance(error, GustfrontError):
         return _ModelFailed(error.public_cause)
     log.warning("%s failed: %r", model.name, error)

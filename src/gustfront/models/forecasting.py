@@ -60,6 +60,7 @@ def forecast(
     guidance_delay: DurationLike | None = None,
     zr: tuple[float, float] | None = None,
     device: str | None = None,
+    scheduler: str | None = None,
     out: PathLike | None = None,
 ) -> xr.Dataset:
     """Forecast from the frames up to `at`, on the input's grid.
@@ -81,6 +82,7 @@ def forecast(
         guidance_delay: How long after its start a run arrives. See `open_guidance`.
         zr: a and b of Z = a R^b. By default 200 and 1.6.
         device: Where a network runs. By default CUDA or MPS if present.
+        scheduler: The address of a Dask scheduler, whose workers then draw the grid's tiles.
         out: A .nc or .zarr path. The forecast streams there and is returned lazily.
     """
     observations = checked(observations, quantity)
@@ -88,7 +90,17 @@ def forecast(
         out = Path(out).expanduser()
         check_forecast_output(out, sources_of(observations))
     options = ForecastOptions(
-        at, lead, step, bbox, thresholds, members, seed, explain, totals, amounts
+        at,
+        lead,
+        step,
+        bbox,
+        thresholds,
+        members,
+        seed,
+        explain,
+        totals,
+        amounts,
+        scheduler=scheduler,
     )
     stream, inputs = start_forecast(
         observations,
@@ -185,6 +197,8 @@ def refuse_unused(model: Model, options: ForecastOptions) -> None:
         )
     if options.explain and not model.needs.explains:
         raise GustfrontError(f"{model.name} has no parts to explain", "leave out --explain")
+    if options.scheduler is not None and not model.needs.tiled:
+        raise GustfrontError(f"{model.name} does not work in tiles", "leave out --scheduler")
     if options.amounts is not None and options.totals is None:
         raise GustfrontError("the amounts have no period", "give --totals too")
     if options.amounts is not None and not model.needs.probabilistic:

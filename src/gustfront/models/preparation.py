@@ -3,7 +3,6 @@
 `forecast`, `verify` and `serve` all pass through it, so what is verified is what is served.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,9 +16,11 @@ from gustfront.core.guidance import known_at
 from gustfront.core.observations import quantity_of, source_of, times_of
 from gustfront.core.roles import ForecastInputs
 from gustfront.core.station_records import with_station_history
+from gustfront.core.tiles import Region, is_national, widened
 from gustfront.core.times import MAX_GAP, Times, format_duration, format_time, infer_step
 from gustfront.core.windows import Window, history_indices, read_window, spans
 from gustfront.io.regrid import regrid
+from gustfront.models.feed.history import sound_frames
 from gustfront.models.feed.monitor import FeedMonitor
 from gustfront.models.feed.screening import Screened, screen
 from gustfront.models.gauges.correction import correct_window
@@ -29,7 +30,6 @@ from gustfront.models.protocol import Model, Needs
 CADENCE_FRAMES = 24
 _RESOLUTION_TOLERANCE = 1.4
 """Pixels within this factor of a model's own are used as they are."""
-_NATIONAL_PIXELS = 1_500_000
 _FASTEST_WEATHER = 50.0
 """In m/s. It sets how much is read around a region, so that rain can blow in."""
 
@@ -80,7 +80,7 @@ def prepare(
         window = with_station_history(window, observations, inputs.stations, needs.station_history)
     if guidance and needs.guidance_history is not None:
         since = window.time - needs.guidance_history
-        window = replace(window, earlier=observations.sel(time=slice(since, window.time)))
+        window = replace(window, earlier=sound_frames(observations, since, window.time, monitor))
     return Prepared(window, conversions, screened, corrected)
 
 
@@ -105,26 +105,24 @@ def too_little_history(model: Model, time: np.datetime64, found: int) -> Gustfro
     apart = f" {format_duration(model.needs.step)} apart" if model.needs.step else ""
     return GustfrontError(
         f"too little history: {model.name} needs {model.needs.min_history} frames{apart} up to "
-        f"{format_time(time)}, with no gap over {MAX_GAP} steps, and the input has {found}"
+        f"{format_time(time)}, with no gap over {MAX_GAP} steps, and the input has {found}",
+        "add earlier files, or forecast from a later time",
     )
 
 
 def with_surroundings(
-    observations: xr.Dataset, region: Sequence[slice], needs: Needs, lead: np.timedelta64
+    observations: xr.Dataset, region: Region, needs: Needs, lead: np.timedelta64
 ) -> xr.Dataset:
     """The rows and columns of `region`, and all around them that its forecast depends on.
 
     A national grid is kept whole, since the surroundings would be most of it. The region then has
     exactly the values of the whole forecast.
     """
-    if math.prod(Grid.of(observations).shape) <= _NATIONAL_PIXELS:
+    grid = Grid.of(observations)
+    if is_national(grid.shape):
         return observations
     reach = _FASTEST_WEATHER * (lead / np.timedelta64(1, "s")) + needs.margin
-    spacing = Grid.of(observations).spacing or (1000.0, 1000.0)
-    y, x = (
-        slice(max(inner.start - margin, 0), inner.stop + margin)
-        for inner, margin in zip(region, (math.ceil(reach / m) for m in spacing), strict=True)
-    )
+    y, x = widened(region, [reach / side for side in grid.spacing or (1000, 1000)], grid.shape)
     return observations.isel(y=y, x=x)
 
 

@@ -1,40 +1,82 @@
 """What was observed at the reference time. Every forecast carries it, since warnings count it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from gustfront.core.forecasts import Extra, Lead
 from gustfront.core.readings import DIRECTION, STATION, latest_readings, stations_of
+from gustfront.core.tiles import Region
+from gustfront.core.times import MINUTE
 from gustfront.core.windows import Window
+from gustfront.io.stations.gridding import MAX_AGE
+from gustfront.models.tiling import Drawing
 
 _STATION_ROWS = 720
 """How many frames are searched for a station's last reading."""
+_REPORTS = 24
 
 
-def with_present(leads: Iterable[Lead], window: Window, observations: xr.Dataset) -> Iterator[Lead]:
-    """A model's own estimate of the present is kept."""
-    quantity = window.quantity
+def adding_present(window: Window, observations: xr.Dataset) -> Callable[[Region], Drawing]:
+    """The step for each tile. A model's own estimate of the present is kept."""
+    quantity, frame, at_stations = window.quantity, window.frames[-1], {}
     label = f"{quantity.label} at the reference time"
-    present = {"present": Extra(window.frames[-1], label, quantity.unit, each_lead=False)}
+    if (stations := _recent_stations(observations, window)) is not None:
+        at_stations = _at_stations(stations, window)
+
+    def step(tile: Region) -> Drawing:
+        present = {"present": Extra(frame[tile], label, quantity.unit, each_lead=False)}
+        return partial(map, partial(_completed, present | at_stations))
+
+    return step
+
+
+def _completed(present: dict[str, Extra], lead: Lead) -> Lead:
+    return replace(lead, extras=present | dict(lead.extras))
+
+
+def report_attributes(window: Window, observations: xr.Dataset) -> dict[str, int]:
+    """How often most stations report, which tells when a forecast from them is stale."""
+    if (stations := _recent_stations(observations, window)) is None:
+        return {}
+    minutes = _report_intervals(stations)
+    minutes = minutes[~np.isnan(minutes)]
+    return (
+        {"report_interval_seconds": round(60 * float(np.median(minutes)))} if len(minutes) else {}
+    )
+
+
+def _recent_stations(observations: xr.Dataset, window: Window) -> xr.Dataset | None:
     recent = observations.sel(time=slice(None, window.time)).isel(time=slice(-_STATION_ROWS, None))
-    if (stations := stations_of(recent)) is not None and quantity.name in stations:
-        present |= _at_stations(stations, window)
+    stations = stations_of(recent)
+    return stations if stations is not None and window.quantity.name in stations else None
 
-    def completed(lead: Lead) -> Lead:
-        return replace(lead, extras=present | dict(lead.extras))
 
-    return map(completed, leads)
+def _report_intervals(stations: xr.Dataset) -> np.ndarray:
+    """In minutes. It is the upper quartile, because airports add special reports at any time."""
+    times, ages = stations["time"].values, stations["age"].transpose("time", STATION).values
+    made = ((times - times[:1]) / MINUTE)[:, None] - ages
+    made = np.sort(-made, axis=0)[: _REPORTS + 1]  # newest first, and NaN last
+    gaps = np.sort(np.diff(made, axis=0, append=np.nan), axis=0)
+    quartile = (0.75 * np.count_nonzero(~np.isnan(gaps), axis=0)).astype(int)
+    return np.minimum(gaps[quartile, np.arange(len(quartile))], MAX_AGE)
 
 
 def _at_stations(stations: xr.Dataset, window: Window) -> dict[str, Extra]:
     latest, quantity = latest_readings(stations, window.time), window.quantity
+    latest["interval"] = STATION, _report_intervals(stations)
     coords = {name: latest.variables[name] for name in (STATION, "lon", "lat")}
     described = {
         "station_reading": (quantity.name, "The station's last reading", quantity.unit),
         "station_age": ("age", "Age of the station's last reading, in minutes", "1"),
+        "station_interval": (
+            "interval",
+            "Usual time between the station's reports, in minutes",
+            "1",
+        ),
         "station_reading_direction": (DIRECTION, "Wind direction of the last reading", "degree"),
     }
     return {

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gustfront.core.errors import GustfrontError
-from gustfront.core.forecasts import Lead
+from gustfront.core.forecasts import InTiles, Lead
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import Quantity
+from gustfront.core.tiles import Region
 from gustfront.core.windows import Window
 
 _MOST_EARLIER = 24
@@ -59,7 +60,12 @@ class Needs:
     lookback: np.timedelta64 | None = None
     """How far back it reads frames beyond its history, if they are there."""
     margin: float = 100_000.0
-    """Metres that it reads around a region, beyond the way that the weather travels."""
+    """Metres that it reads around a region, beyond the way that the weather travels.
+
+    With `math.inf` it is shown the whole grid, so that a region has the values of the whole.
+    """
+    tiled: bool = False
+    """Whether `predict` gives `TiledLeads`, which a cluster can share out."""
     valid: ValidRange | None = None
     stationary: bool = False
     """Whether its weather stays in place, so that totals are not carried along the motion."""
@@ -95,6 +101,8 @@ class Request:
     seed: int = 0
     explain: bool = False
     """Whether to add, as `Lead.extras`, the parts that the forecast is made of."""
+    region: Region | None = None
+    """The only pixels that will be taken from `TiledLeads`. Other leads cover the whole window."""
 
 
 @runtime_checkable
@@ -115,7 +123,10 @@ class Model(Protocol):
 
 def checked_leads(model: Model, window: Window, request: Request) -> Iterator[Lead]:
     """A model's answers. Whatever it left out would otherwise read as "no rain"."""
-    return _checked(model.name, model.predict(window, request), window.grid.shape, request)
+    leads = model.predict(window, request)
+    if isinstance(leads, InTiles):  # only our own models make these
+        return leads
+    return _checked(model.name, leads, window.grid.shape, request)
 
 
 def _checked(

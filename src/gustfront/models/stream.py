@@ -18,6 +18,7 @@ from gustfront.core.observations import (
     times_of,
 )
 from gustfront.core.roles import ForecastInputs
+from gustfront.core.tiles import Region
 from gustfront.core.times import (
     DurationLike,
     TimeLike,
@@ -29,9 +30,11 @@ from gustfront.io.regrid import resample
 from gustfront.models.accumulation import predict_with_totals
 from gustfront.models.fallback import first_in_range
 from gustfront.models.feed.monitor import FeedMonitor
+from gustfront.models.feed.screening import without_unknown
 from gustfront.models.preparation import cadence_at, prepare, too_little_history, with_surroundings
-from gustfront.models.present import with_present
+from gustfront.models.present import adding_present, report_attributes
 from gustfront.models.protocol import Model, Request, checked_leads
+from gustfront.models.tiling import Drawing, TiledLeads, then
 from gustfront.models.timing import lead_times_of, reference_index, whole_periods
 
 
@@ -51,6 +54,7 @@ class ForecastOptions:
     amounts: Sequence[float] | None = None
     member_totals: bool = True
     """Whether members of rain come with their totals up to the last lead."""
+    scheduler: str | None = None
 
     @property
     def periods(self) -> Periods | None:
@@ -103,6 +107,8 @@ def stream_forecast(
     window = prepared.window
 
     request = Request(lead_times / window.step, explain=options.explain)
+    if window.grid != grid:
+        request = replace(request, region=window.grid.find(grid))
     if model.needs.probabilistic:
         pick = (
             quantity.forecast_thresholds
@@ -116,9 +122,12 @@ def stream_forecast(
         leads, totals = predict_with_totals(model, window, request, lead_times, periods)
     else:
         leads = checked_leads(model, window, request)
-    leads = with_present(leads, window, inputs.observed)
-    leads = map(prepared.screened.masked, leads)
-    if window.grid != grid:
+    leads = then(leads, adding_present(window, inputs.observed), window.grid.shape)
+    if (unknown := prepared.screened.unknown) is not None:
+        leads = then(leads, partial(_masking, unknown, bool(unknown.all())), window.grid.shape)
+    if isinstance(leads, TiledLeads):
+        leads = replace(leads, scheduler=options.scheduler)
+    if window.grid != grid and not (isinstance(leads, TiledLeads) and request.region):
         leads = (answer.map(partial(_on_grid, window.grid, grid)) for answer in leads)
     attributes = {
         "model": model.name,
@@ -130,6 +139,7 @@ def stream_forecast(
         **({"zr": observations.attrs["zr"]} if "zr" in observations.attrs else {}),
         **({"gauges": prepared.gauges} if prepared.gauges else {}),
         **marks_of(observations),
+        **report_attributes(window, observations),
         **prepared.screened.attributes,
         **guidance_attributes(
             inputs.guidance, model.needs.guidance, grid, window.time, lead_times[-1]
@@ -138,6 +148,10 @@ def stream_forecast(
     return ForecastStream(
         quantity, grid, window.time, lead_times, request.thresholds, leads, attributes, totals
     )
+
+
+def _masking(unknown: np.ndarray, everywhere: bool, tile: Region) -> Drawing:
+    return partial(map, partial(without_unknown, unknown=unknown[tile], everywhere=everywhere))
 
 
 def _on_grid(source: Grid, target: Grid, array: Field) -> Field:

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from gustfront.core.arrays import Field
-
-Region = tuple[slice, slice]
+from gustfront.core.tiles import Region as Region
+from gustfront.core.tiles import shape_of, whole
 
 _BAND_PIXELS = 1 << 20
 _UNKNOWN = (math.nan,) * 4
@@ -41,8 +41,8 @@ class Displacement:
 
     def fetch(self, field: Field, region: Region | None = None, *, nearest: bool = False) -> Field:
         """The field's value at the end of each offset; NaN off the grid and where unobserved."""
-        rows, columns = region or (slice(0, field.shape[0]), slice(0, field.shape[1]))
-        result = np.empty((rows.stop - rows.start, columns.stop - columns.start), np.float32)
+        rows, columns = region or whole(field.shape)
+        result = np.empty(shape_of((rows, columns)), np.float32)
         # Bands keep the coordinate maps of a continental grid small and in cache.
         band = max(_BAND_PIXELS // result.shape[1], 1)
         for top in range(rows.start, rows.stop, band):
@@ -75,8 +75,7 @@ class Motion:
 
     def dense(self, shape: tuple[int, int]) -> Field:
         """The velocity of every pixel, `(y, x, 2)`."""
-        everything = slice(0, shape[0]), slice(0, shape[1])
-        return Displacement(self.velocity, self.stride).dense(everything)
+        return Displacement(self.velocity, self.stride).dense(whole(shape))
 
     def trace(self, durations: Iterable[float]) -> Iterator[Displacement]:
         """Where each pixel's air is after each duration, in steps; negative ones look back.

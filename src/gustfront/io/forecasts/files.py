@@ -1,16 +1,18 @@
 """Forecasts on disk, as CF NetCDF or Zarr."""
 
+import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
 
+from gustfront.core.arrays import Field, Index
 from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import FORMAT_VERSION, ForecastStream, is_forecast
 from gustfront.core.frames import ReadOptions
-from gustfront.core.progress import track
+from gustfront.core.progress import progress_bar
+from gustfront.core.tiles import Deflated, Region
 from gustfront.io.atomic import PathLike, atomic_output, refuse_to_overwrite
 from gustfront.io.file_errors import name_file_in_errors
 from gustfront.io.netcdf_files import NETCDF_LOCK, open_raw
@@ -50,12 +52,22 @@ def holds_forecast(path: Path) -> bool:
 
 
 def write_forecast(stream: ForecastStream, path: Path) -> None:
-    """Each lead goes to disk as it is computed."""
+    """Each lead, or each tile of it, goes to disk as it is computed."""
     outline, stream = stream.outline()
-    with atomic_output(path) as scratch, _WRITERS[path.suffix.lower()](scratch, outline) as write:
-        leads = iter(track(stream.leads, "Forecasting", len(stream.lead_times)))
-        for name, index, plane in replace(stream, leads=leads).planes():
-            write(name, index, plane)
+    main, done = stream.quantity.name, []
+    with (
+        atomic_output(path) as scratch,
+        _WRITERS[path.suffix.lower()](scratch, outline) as write,
+        progress_bar("Forecasting", outline.variables[main].size) as show,
+    ):
+
+        def counted(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
+            write(name, index, plane, region)
+            if name == main:
+                done.append(math.prod(plane.shape))
+                show(sum(done))
+
+        stream.fill(counted)
 
 
 def open_forecast(path: PathLike) -> xr.Dataset:

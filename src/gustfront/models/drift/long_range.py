@@ -15,7 +15,9 @@ import numpy as np
 import safetensors.numpy
 
 from gustfront.core.arrays import Field
-from gustfront.models.drift.maps import NETWORK_HOURS, Mapper, Maps
+from gustfront.core.tiles import Region
+from gustfront.models.drift import cutoffs
+from gustfront.models.drift.maps import NETWORK_HOURS, WORTH_DETAIL, CompactMaps, Mapper, Maps
 from gustfront.models.drift.pyramid import local_mean, resize, shares_reaching, shifted
 from gustfront.models.drift.signal import SLACK
 from gustfront.networks.drift.arithmetic import Array
@@ -28,6 +30,7 @@ _SPEED = 0.8
 """Of the first two hours' motion. It may turn, so on average the rain gets less far."""
 _BACKGROUND_AN_HOUR = 0.06
 """The share that the background gains, so that a dry sky is never certain to stay dry."""
+_CUT_BY_LATE_SHARPNESS = 0.65
 PARTS = len(_MOVING_KM) + 4
 
 
@@ -72,21 +75,50 @@ class _Start:
 
 
 class LongRangeMapper(Mapper):
-    def draw(self, hours: float) -> Maps:
+    def draw(self, hours: float, region: Region | None = None) -> CompactMaps:
         if hours <= NETWORK_HOURS:
-            return super().draw(hours)
+            return super().draw(hours, region)
         maps = self.from_radar(hours)
-        return replace(maps, chances=maps.chances[self.asked])
+        return CompactMaps.of(replace(maps, chances=maps.chances[self.asked]))
 
     def from_radar(self, hours: float) -> Maps:
         """With the chances of all of `self.levels`."""
         if hours <= NETWORK_HOURS:
-            return self.from_network(hours, np.arange(len(self.levels)))
+            return self.from_network(hours, np.arange(len(self.levels))).expanded()
         start, lead = self._start, np.full((1, 1, 1), hours, np.float32)
         chances = later_chances(np, stored_weights(WEIGHTS), *self.parts(hours), lead)
         offsets = start.maps.offsets + start.velocity * np.float32(hours - NETWORK_HOURS)
         # These chances rest on the whole region and allow for inflow, so no more becomes unknown.
         return Maps(self.best_estimate(chances, hours), chances, offsets, start.maps.unseen)
+
+    def best_estimate(self, chances: Field, hours: float) -> Field:
+        """By the rule of `from_network`, from whole planes of the chances of `self.levels`."""
+        shape, nodes = chances.shape[1:], [-(-side // 2) for side in self.lattice]
+        near_rain = chances[self.fixed[0]] > WORTH_DETAIL
+        some = (slice(None, None, max(shape[0] // (8 * nodes[0]), 1)),) * 2
+        planes = [chances[row][some] * near_rain[some] for row in self.fixed]
+        sums = [resize(each, nodes) for plane in planes for each in (plane, plane * plane)]
+        regional = np.moveaxis(cutoffs.regional(np.dstack(sums)), -1, 0)
+        mean, square = regional[::2], regional[1::2]
+        # Later chances are so low that the early rule would forecast no rain at all.
+        power = np.interp(
+            hours, (NETWORK_HOURS, 4), (cutoffs.CUT_BY_SHARPNESS, _CUT_BY_LATE_SHARPNESS)
+        )
+        scale = cutoffs.CUT * min(hours, NETWORK_HOURS) ** cutoffs.CUT_BY_LEAD
+        # A chance that is low and the same everywhere points to no place.
+        cuts = np.maximum(scale * (square / mean) ** power, 1.5 * mean).clip(0.05, 0.5)
+        signal, wet = np.zeros(shape, np.float32), np.flatnonzero(near_rain)
+        margins = np.zeros(len(wet), np.float32)
+        for index, cutoff in enumerate(cutoffs.log_odds(cuts.astype(np.float32))):
+            odds = cutoffs.log_odds(chances[self.fixed[index]].ravel()[wet])
+            before, margins = margins, odds - resize(cutoff, shape).ravel()[wet]
+            if index:
+                low, high = self.thresholds[index - 1 : index + 1]
+                signal.ravel()[wet] = low + (high - low) * before / (before - margins.clip(max=0))
+            wet, margins = wet[margins > 0], margins[margins > 0]
+            if not len(wet):
+                break
+        return signal
 
     def parts(self, hours: float) -> tuple[Field, Field]:
         """What `later_chances` takes."""

@@ -1,33 +1,36 @@
 """From the network's answers at points to whole maps of one lead.
 
 The network runs on a coarse lattice everywhere, and again on finer points only near rain. Those
-points thin out with lead, as the forecast grows smoother. Nothing is tiled, so there are no seams.
+points thin out with lead, as the forecast grows smoother. All of them are laid out over the whole
+grid, so they are the same for any region of it.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, in_threads
+from gustfront.core.tiles import Region, is_national, whole, widened
+from gustfront.models.drift.cutoffs import REACH_KM, cutoffs, log_odds, sums_by_node
 from gustfront.models.drift.numpy_network import NumpyDrift
-from gustfront.models.drift.pyramid import CELL_KM, NODE, resize
+from gustfront.models.drift.planes import DetailedPlanes, Planes, source_of
+from gustfront.models.drift.pyramid import resize
 from gustfront.models.drift.scene import Past, describe
 from gustfront.models.drift.signal import crossing, fixed_thresholds
 
-_CHUNK = 4096
-"""Points at a time, so that the network's activations stay in cache."""
+_CHUNK = 16128
+"""Points at a time. Rows of a power of two would compete for the same lines of the cache."""
+_COUNTED = np.arange(4096) % 3 == 0
+"""Every third point will do for the cut-offs. Stored runs keep their forecasts by this pattern."""
 _DETAIL_KM, _DETAIL_BY_LEAD = 5.0, 0.6
 """Points are that far apart at a lead of an hour, and as that power of the lead."""
-_WORTH_DETAIL = 0.04
-_REGION_KM = 200.0
+WORTH_DETAIL = 0.04
 _PEAK_NODES = 7
-_CUT, _CUT_BY_LEAD, _CUT_BY_SHARPNESS = 0.445, 0.12, 0.42
-_CUT_BY_LATE_SHARPNESS = 0.65
-_TINY = 1e-6
 NETWORK_HOURS = 2.0
 """As far as the shipped network learned to see."""
 
@@ -46,13 +49,40 @@ class Maps:
     """How many cells beyond coverage that is."""
 
 
-def log_odds(chance: Field) -> Field:
-    chance = chance.clip(_TINY, 1 - _TINY)
-    return np.log(chance / (1 - chance))
+@dataclass(frozen=True)
+class CompactMaps:
+    """`Maps` in the form that is cut into tiles."""
+
+    signal: Planes
+    chances: Planes
+    offsets: Planes
+    unseen: Planes
+    guidance_weight: Planes | None = None
+    about_guidance: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, maps: Maps) -> "CompactMaps":
+        planes = maps.signal[None], maps.chances, maps.offsets, maps.unseen[None]
+        return cls(*map(Planes.of, planes))  # type: ignore[arg-type]
+
+    def cut(self, region: Region, grid: Sequence[int]) -> "CompactMaps":
+        if is_national(grid):  # enlarged whole, a region has exactly the values of the whole
+            return self
+        planes = {name: each for name, each in vars(self).items() if isinstance(each, Planes)}
+        return replace(self, **{name: each.cut(region, grid) for name, each in planes.items()})  # type: ignore[arg-type]
+
+    def expanded(self) -> Maps:
+        chances = np.empty((len(self.chances), *self.chances.shape), np.float32)
+        for index, plane in enumerate(chances):
+            plane[:] = self.chances.plane(index)
+        return Maps(self.signal.plane(0), chances, self.offsets.values, self.unseen.plane(0))
 
 
 class Mapper:
     """Draws any lead from one past, with the chances of reaching the signals `levels`."""
+
+    independent_leads = True
+    """Whether several threads may draw at once."""
 
     def __init__(self, network: NumpyDrift, past: Past, levels: Field) -> None:
         self.network, self.past, self.thresholds = network, past, fixed_thresholds(past.quantity)
@@ -63,136 +93,111 @@ class Mapper:
         )
         self.fixed, self.asked = np.split(order, [len(self.thresholds)])
         peaks = _block_maximum(self.scene["pixels"][0, ..., 0], self.lattice)
-        nearby = cv2.dilate(peaks, np.ones((_PEAK_NODES,) * 2, np.uint8))
-        self.peaks = np.dstack([peaks, nearby])[None]
+        self._peaks = np.dstack([peaks, cv2.dilate(peaks, np.ones((_PEAK_NODES,) * 2, np.uint8))])
 
-    def draw(self, hours: float) -> Maps:
-        return self.from_network(hours, self.asked)
+    def draw(self, hours: float, region: Region | None = None) -> CompactMaps:
+        """Outside `region`, if one is given, the maps may be rough."""
+        return self.from_network(hours, self.asked, region)
 
-    def from_network(self, hours: float, rows: NDArray[np.intp]) -> Maps:
+    def from_network(
+        self, hours: float, rows: NDArray[np.intp], region: Region | None = None
+    ) -> CompactMaps:
         """With the chances of those rows of `self.levels`."""
-        network, look_up = self.network, self.network.look_up
-        parts = [self._on_lattice(points, hours) for _, points in _all_points(self.lattice)]
-        steered, rough, peaks = (
-            np.concat(each, -1).reshape(-1, *self.lattice) for each in zip(*parts, strict=True)
-        )
-        offsets = np.dstack(list(steered))[None]
+        look_up, grid = self.network.look_up, self.past.shape
+        steered, rough, peaks = self._on_lattice(hours)
+        offsets = np.ascontiguousarray(steered.transpose(1, 2, 0))[None]
 
         stride = _DETAIL_KM * hours**_DETAIL_BY_LEAD / self.past.km
         stride = stride if stride > 1.25 else 1  # slight thinning would blur, and save little
-        shape = [math.ceil(side / stride) for side in self.past.frames[-1].shape]
-        near_rain = (rough[self.fixed[0]] > _WORTH_DETAIL) | (peaks[0] >= self.thresholds[0])
-        chosen = np.flatnonzero(resize(near_rain.astype(np.float32), shape) > 0.25)
-        planes = np.empty((len(rows), *shape), np.float32)
-        for plane, level in zip(planes, rows, strict=True):
-            plane[:] = resize(rough[level], shape)
-        odds, sums = [], np.zeros((2 * len(self.thresholds), math.prod(self.lattice)), np.float32)
-        for index, points in _chunks(chosen, shape):
+        shape = math.ceil(grid[0] / stride), math.ceil(grid[1] / stride)
+        near_rain = (rough[self.fixed[0]] > WORTH_DETAIL) | (peaks[0] >= self.thresholds[0])
+        chosen, counted = self._choose(near_rain, shape, region)
+        chances = np.empty((len(rows), len(chosen)), np.float32)
+        # In 16 bits: a continent has millions of points.
+        odds = np.empty((len(self.fixed), len(chosen)), np.int16)
+
+        def evaluate(part: slice) -> tuple[int, Field]:
+            points = _centres(chosen[part], shape)
             fine = self._chances(points, look_up(offsets, points), hours)[:, 0]
-            for plane, level in zip(planes, rows, strict=True):
-                plane.ravel()[index] = fine[level]
-            # In 16 bits: a continent has millions of points.
-            odds.append((log_odds(fine[self.fixed]) * 1024).astype(np.int16))
-            _add_by_node(sums, fine[self.fixed], points, self.lattice)
+            chances[:, part], fixed = fine[rows], fine[self.fixed]
+            np.multiply(log_odds(fixed), 1024, out=odds[:, part], casting="unsafe")
+            some = np.flatnonzero(counted[part])
+            return sums_by_node(fixed.take(some, 1), points.take(some, 2), self.lattice)
 
-        cutoffs = _cutoffs(sums.reshape(-1, *self.lattice), hours)
-        signal = np.zeros(shape, np.float32)
-        for (index, points), each in zip(_chunks(chosen, shape), odds, strict=True):
-            signal.ravel()[index] = crossing(
-                each - 1024 * look_up(cutoffs, points)[:, 0], self.thresholds
-            )
-        if self.past.quantity.name == "rain_rate":
-            # Where rain is even, so are the chances of heavier rain, and a cut would pass them all.
-            np.minimum(signal, resize(peaks[1], shape), out=signal)
+        cuts = cutoffs(in_threads(evaluate, _chunks(len(chosen))), len(odds), self.lattice, hours)
+        cuts, signal = 1024 * cuts[None], np.empty((1, len(chosen)), np.float32)
 
-        cells, way = self.scene["beyond"].shape[1:3], np.ascontiguousarray(offsets[..., :2])
-        unseen = [
-            network.beyond_coverage(self.scene, points + look_up(way, points))
-            for _, points in _all_points(cells)
-        ]
-        return Maps(signal, planes, steered[:2], np.concat(unseen, -1).reshape(cells))
+        def estimate(part: slice) -> None:
+            points = _centres(chosen[part], shape)
+            found = crossing(odds[:, part] - look_up(cuts, points)[:, 0], self.thresholds)
+            if self.past.quantity.name == "rain_rate":
+                # Where rain is even, so are the chances of heavier rain: a cut would pass them all.
+                np.minimum(found, look_up(peaks[1][None, ..., None], points)[0, 0], out=found)
+            signal[0, part] = found
 
-    def best_estimate(self, chances: Field, hours: float) -> Field:
-        """By the rule of `from_network`, from whole planes of the chances of `self.levels`."""
-        shape, nodes = chances.shape[1:], [-(-side // 2) for side in self.lattice]
-        near_rain = chances[self.fixed[0]] > _WORTH_DETAIL
-        some = (slice(None, None, max(shape[0] // (8 * nodes[0]), 1)),) * 2
-        planes = [chances[row][some] * near_rain[some] for row in self.fixed]
-        sums = [resize(each, nodes) for plane in planes for each in (plane, plane * plane)]
-        regional = np.moveaxis(_regional(np.dstack(sums)), -1, 0)
-        mean, square = regional[::2], regional[1::2]
-        # Later chances are so low that the early rule would forecast no rain at all.
-        power = np.interp(hours, (NETWORK_HOURS, 4), (_CUT_BY_SHARPNESS, _CUT_BY_LATE_SHARPNESS))
-        scale = _CUT * min(hours, NETWORK_HOURS) ** _CUT_BY_LEAD
-        # A chance that is low and the same everywhere points to no place.
-        cuts = np.maximum(scale * (square / mean) ** power, 1.5 * mean).clip(0.05, 0.5)
-        signal, wet = np.zeros(shape, np.float32), np.flatnonzero(near_rain)
-        margins = np.zeros(len(wet), np.float32)
-        for index, cutoff in enumerate(log_odds(cuts.astype(np.float32))):
-            odds = log_odds(chances[self.fixed[index]].ravel()[wet])
-            before, margins = margins, odds - resize(cutoff, shape).ravel()[wet]
-            if index:
-                low, high = self.thresholds[index - 1 : index + 1]
-                signal.ravel()[wet] = low + (high - low) * before / (before - margins.clip(max=0))
-            wet, margins = wet[margins > 0], margins[margins > 0]
-            if not len(wet):
-                break
-        return signal
+        in_threads(estimate, _chunks(len(chosen)))
+        dry = Planes.of(np.zeros((1, *self.lattice), np.float32))
+        return CompactMaps(
+            DetailedPlanes(signal, whole(shape), shape, dry, chosen),
+            DetailedPlanes(chances, whole(shape), shape, Planes.of(rough[rows]), chosen),
+            Planes.of(steered[:2].copy()),
+            Planes.of(self._unseen(steered[:2])),
+        )
 
-    def _on_lattice(self, points: Field, hours: float) -> tuple[Field, Field, Field]:
-        offsets = self.network.steer(self.scene, points, np.full_like(points[:1], hours))
-        peaks = self.network.look_up(self.peaks, points + offsets[:2])
-        return offsets, self._chances(points, offsets, hours), peaks
+    def _on_lattice(self, hours: float) -> list[Field]:
+        """The offsets, the chances, and the peaks of the rain upstream, each `(plane, y, x)`."""
+        nodes = np.arange(math.prod(self.lattice))
+
+        def evaluate(part: slice) -> tuple[Field, Field, Field]:
+            points = _centres(nodes[part], self.lattice)
+            offsets = self.network.steer(self.scene, points, np.full_like(points[:1], hours))
+            peaks = self.network.look_up(self._peaks[None], points + offsets[:2])
+            return offsets, self._chances(points, offsets, hours), peaks
+
+        parts = zip(*in_threads(evaluate, _chunks(len(nodes))), strict=True)
+        return [np.concat(each, -1).reshape(-1, *self.lattice) for each in parts]
+
+    def _choose(
+        self, near_rain: np.ndarray, shape: tuple[int, int], region: Region | None
+    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """The points near rain, and which of them count for the cut-offs."""
+        chosen = np.flatnonzero(resize(near_rain.astype(np.float32), shape) > 0.25)
+        counted = np.resize(_COUNTED, len(chosen))
+        if region is None or is_national(grid := self.past.shape):
+            return chosen, counted
+        around = widened(region, [REACH_KM / km for km in self.past.spacing], grid)
+        marks = np.zeros(shape, np.uint8)
+        marks[source_of(around, grid, shape)] = 1
+        marks[source_of(region, grid, shape)] = 2
+        needed = marks.ravel()[chosen] + counted >= 2
+        return chosen[needed], counted[needed]
 
     def _chances(self, points: Field, offsets: Field, hours: float) -> Field:
         mixture = self.network.read(self.scene, points, offsets, np.full_like(points[:1], hours))
         return self.network.chances(mixture, self.levels).clip(0, 1)
 
+    def _unseen(self, offsets: Field) -> Field:
+        cells = self.scene["beyond"].shape[1:3]
+        origins = np.stack([resize(plane, cells) for plane in offsets])
+        south, east = ((2 * np.arange(side, dtype=np.float32) + 1) / side - 1 for side in cells)
+        origins[0] += east
+        origins[1] += south[:, None]
+        return self.network.beyond_coverage(self.scene, origins)
 
-def _chunks(indices: NDArray[np.intp], shape: Sequence[int]) -> Iterator[tuple[np.ndarray, Field]]:
-    """Some flat indices of a grid's pixels at a time, and their centres."""
-    for first in range(0, len(indices), _CHUNK):
-        index = indices[first : first + _CHUNK]
-        rows = index // shape[1]
-        places = np.array([index - rows * shape[1], rows], np.float32)[:, None]
-        yield index, (2 * places + 1) / np.array(shape[::-1], np.float32)[:, None, None] - 1
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
 
 
-def _all_points(shape: Sequence[int]) -> Iterator[tuple[np.ndarray, Field]]:
-    return _chunks(np.arange(math.prod(shape)), shape)
+def _centres(indices: NDArray[np.intp], shape: Sequence[int]) -> Field:
+    """`(2, 1, point)`: the places of a grid's pixels, from their flat indices."""
+    rows = indices // shape[1]
+    places = np.array([indices - rows * shape[1], rows], np.float32)[:, None]
+    return (2 * places + 1) / np.array(shape[::-1], np.float32)[:, None, None] - 1
 
 
 def _block_maximum(plane: Field, shape: Sequence[int]) -> Field:
     """The maximum under each pixel of another grid over the same ground."""
-    for axis, count in enumerate(shape):
-        plane = np.maximum.reduceat(plane, np.arange(count) * plane.shape[axis] // count, axis)
-    return plane
-
-
-def _add_by_node(sums: Field, chances: Field, points: Field, lattice: Sequence[int]) -> None:
-    """Add chances and their squares to the node that each point lies in. Every third will do."""
-    east, south = (points[:, 0, ::3] + 1) / 2
-    nodes = (south * lattice[0]).astype(int) * lattice[1] + (east * lattice[1]).astype(int)
-    order, some = np.argsort(nodes, kind="stable"), chances[:, ::3]
-    distinct, starts = np.unique(nodes[order], return_index=True)
-    sums[:, distinct] += np.add.reduceat(np.concat([some, some * some])[:, order], starts, 1)
-
-
-def _cutoffs(sums: Field, hours: float) -> Field:
-    """A table of the log odds at which each threshold is forecast.
-
-    Heavy rain is seldom likelier than not, so a median loses it. The cut falls where the region's
-    chances are spread thin, which keeps each threshold's area close to the area expected.
-    """
-    shape = [-(-side // 2) for side in sums.shape[1:]]
-    layers = np.dstack([resize(plane, shape) for plane in sums])
-    total, squares = np.split(_regional(layers), 2, -1)
-    cut = _CUT * hours**_CUT_BY_LEAD * (squares / total) ** _CUT_BY_SHARPNESS
-    return log_odds(cut.clip(0.05, 0.5))[None]
-
-
-def _regional(layers: Field) -> Field:
-    """Means around each place, of `(y, x, layer)` on every second node. They are never 0."""
-    sigma = _REGION_KM / (2 * NODE * CELL_KM)
-    blurred = cv2.GaussianBlur(layers, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
-    return np.asarray(blurred, np.float32) + _TINY
+    starts = np.arange(shape[0] + 1) * len(plane) // shape[0]
+    bands = [plane[top : max(bottom, top + 1)].max(0) for top, bottom in pairwise(starts)]
+    return np.maximum.reduceat(bands, np.arange(shape[1]) * plane.shape[1] // shape[1], 1)

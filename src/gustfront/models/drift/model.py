@@ -1,8 +1,9 @@
 """The pretrained `drift`: a run inside the package, and the range that it was trained for."""
 
 import json
+import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from gustfront.core.forecasts import Lead
 from gustfront.core.provenance import EventRecord
 from gustfront.core.windows import Window
 from gustfront.models.drift.blending.alignment import HISTORY_MINUTES
-from gustfront.models.drift.blending.nowcast import blended_nowcast
+from gustfront.models.drift.blending.mapper import BlendingMapper
 from gustfront.models.drift.long_range import LongRangeMapper
 from gustfront.models.drift.nowcast import PIXEL_KM, STEP_MINUTES, nowcast
 from gustfront.models.drift.numpy_network import NumpyDrift
@@ -59,6 +60,8 @@ class PretrainedDrift:
         horizon=np.timedelta64(6, "h"),
         probabilistic=True,
         heavy_thresholds=True,
+        margin=math.inf,
+        tiled=True,
         valid=ValidRange(("rain_rate", "reflectivity"), PIXEL_KM, STEP_MINUTES),
         guidance=("rain_rate",),
         guidance_history=np.timedelta64(HISTORY_MINUTES, "m"),
@@ -72,6 +75,5 @@ class PretrainedDrift:
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
         network = NumpyDrift(shipped_weights())
-        if window.guidance:
-            return blended_nowcast(network, window, request)
-        return nowcast(network, window, request, mapper_for=LongRangeMapper)
+        mapper = partial(BlendingMapper, window) if window.guidance else LongRangeMapper
+        return nowcast(network, window, request, mapper_for=mapper)

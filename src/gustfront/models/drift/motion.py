@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
 
 import cv2
 import numpy as np
 
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import Quantity
-from gustfront.models.drift.pyramid import CELL_KM, NODE, Pyramid, resize
+from gustfront.models.drift.pyramid import CELL_KM, NODE, Pyramid, for_each, resize
 from gustfront.models.drift.signal import to_signal
 from gustfront.motion import Motion, estimate_motion
 from gustfront.motion.scales import mismatch, refine
@@ -34,11 +36,18 @@ class Track:
     """`(2, y, x)` on the lattice: cells an hour, east and south."""
 
     @classmethod
-    def along(cls, flow: Field, signals: Sequence[Field], hours: Sequence[float]) -> "Track":
+    def along(
+        cls, flow: Field, signals: Sequence[Field], hours: Sequence[float], finest: int = 0
+    ) -> "Track":
         motion = Motion(np.dstack(list(flow / _STEPS_AN_HOUR)), NODE)
-        paths = motion.trace(-age * _STEPS_AN_HOUR for age in hours[1:])
-        moved = [signals[0], *(path.fetch(s) for path, s in zip(paths, signals[1:], strict=True))]
-        return cls(signals, moved, [Pyramid(frame) for frame in moved], hours, flow)
+        paths = list(motion.trace(-age * _STEPS_AN_HOUR for age in hours[1:]))
+
+        def move(index: int) -> tuple[Field, Pyramid]:
+            frame = paths[index - 1].fetch(signals[index]) if index else signals[0]
+            return frame, Pyramid(frame, finest)
+
+        moved, pyramids = zip(*for_each(move, range(len(signals)), signals[0]), strict=True)
+        return cls(signals, moved, pyramids, hours, flow)
 
     def equations(self, level: int) -> Field:
         """Of the motion that is left at one level, on the lattice and in the flow's units."""
@@ -60,20 +69,35 @@ def follow(
     cells: Sequence[Field], hours: Sequence[float], quantity: Quantity, moves: bool
 ) -> Track:
     """From frames on cells and their ages, oldest first."""
-    signals, ages = [to_signal(frame, quantity) for frame in cells[::-1]], hours[::-1]
+    signals = for_each(partial(to_signal, quantity=quantity), cells[::-1], cells[0])
     rows, columns = cells[0].shape
-    lattice = rows // NODE, columns // NODE
-    if not moves:
-        return Track.along(np.zeros((2, *lattice), np.float32), signals, ages)
-    clutter = _standing_out(np.minimum.reduce(signals))
-    tracked = [np.where(clutter, np.float32(quantity.nothing), frame) for frame in cells]
-    motion = estimate_motion(tracked, np.multiply(hours, _STEPS_AN_HOUR), quantity, 1000 * CELL_KM)
-    guess = np.stack([resize(part, lattice) for part in cv2.split(motion.dense((rows, columns)))])  # type: ignore[arg-type]
-    guess *= _STEPS_AN_HOUR
-    level, window = _SECOND_GUESS
-    first = Track.along(guess, [to_signal(frame, quantity) for frame in tracked[::-1]], ages)
-    better, _ = refine(guess, first.equations(level), window)
-    return Track.along(guess + _bounded(better - guess), signals, ages)
+    flow = np.zeros((2, rows // NODE, columns // NODE), np.float32)
+    if moves:
+        clutter = _standing_out(reduce(np.minimum, signals))
+        guess = _first_guess(
+            [_without(clutter, frame, quantity.nothing) for frame in cells], hours, quantity
+        )
+        tracked = [_without(clutter, signal, 0) for signal in signals]
+        level, window = _SECOND_GUESS
+        equations = Track.along(guess, tracked, hours[::-1], level).equations(level)
+        del tracked
+        flow = guess + _bounded(refine(guess, equations, window)[0] - guess)
+    return Track.along(flow, signals, hours[::-1])
+
+
+def _first_guess(cells: Sequence[Field], hours: Sequence[float], quantity: Quantity) -> Field:
+    rows, columns = cells[0].shape
+    motion = estimate_motion(cells, np.multiply(hours, _STEPS_AN_HOUR), quantity, 1000 * CELL_KM)
+    parts: Sequence[Any] = cv2.split(motion.dense((rows, columns)))
+    return (
+        np.stack([resize(part, (rows // NODE, columns // NODE)) for part in parts]) * _STEPS_AN_HOUR
+    )
+
+
+def _without(clutter: np.ndarray, frame: Field, nothing: float) -> Field:
+    frame = frame.copy()
+    frame[clutter] = nothing
+    return frame
 
 
 def _bounded(departure: Field) -> Field:

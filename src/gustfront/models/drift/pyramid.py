@@ -1,11 +1,13 @@
 """Cells of 2 km, and local means of them at sizes up to 64 km that unobserved cells do not bias."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, in_threads
+from gustfront.core.tiles import is_national
 
 CELL_KM = 2.0
 NODE = 8
@@ -14,6 +16,8 @@ LATTICE = 3
 """The level whose cells are nodes."""
 _LEVELS = 6
 _FILL = np.float32(1e-3)
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 def resize(plane: Field, shape: Sequence[int]) -> Field:
@@ -83,36 +87,51 @@ def to_cells(frame: Field, spacing: Sequence[float]) -> Field:
         NODE * max(round(side * km / (CELL_KM * NODE)), 1)
         for side, km in zip(frame.shape, spacing, strict=True)
     )
-    seen = ~np.isnan(frame)
-    if seen.all() or frame.shape == shape:
+    unseen = np.isnan(frame)
+    if frame.shape == shape or not unseen.any():
         return resize(frame, shape)
-    share = resize(seen.astype(np.float32), shape)
-    total = resize(np.where(seen, frame, np.float32(0)), shape)
+    share = resize(np.logical_not(unseen, out=unseen).astype(np.float32), shape)
+    total = resize(_without_gaps(frame), shape)
     total /= np.where(share > 0.3, share, np.float32(np.nan))
     return total
 
 
+def for_each(work: Callable[[_In], _Out], items: Iterable[_In], cells: Field) -> list[_Out]:
+    """In threads, unless there are so many `cells` that each thread's planes would fill memory."""
+    return in_threads(work, items) if is_national(cells.shape) else list(map(work, items))
+
+
 class Pyramid:
-    """Local means over the cells that one plane observes. Wider means fill the holes."""
+    """Local means over the cells that one plane observes. Wider means fill the holes.
 
-    def __init__(self, plane: Field) -> None:
-        self.seen = ~np.isnan(plane)
-        self.shares = _halvings(self.seen.astype(np.float32))
-        self.own = self.means(plane)
+    Levels under `finest` are left out, since they are most of the work.
+    """
 
-    def means(self, plane: Field) -> list[Field]:
-        """For each level, finest first."""
-        sums = _halvings(np.where(self.seen, plane, np.float32(0)))
-        means = [sums[-1] / (self.shares[-1] + _FILL)]
-        for total, share in zip(sums[-2::-1], self.shares[-2::-1], strict=True):
-            means.insert(0, (total + _FILL * resize(means[0], total.shape)) / (share + _FILL))
+    def __init__(self, plane: Field, finest: int = 0) -> None:
+        seen = ~np.isnan(plane)
+        self._has_gaps, self.shares = not seen.all(), _halvings(seen.astype(np.float32), finest)
+        self.own = self.means(plane, finest)
+
+    def means(self, plane: Field, finest: int = 0) -> dict[int, Field]:
+        """By level, of a plane that is NaN in the same cells."""
+        means = _halvings(_without_gaps(plane) if self._has_gaps else plane, finest)
+        for level, mean in reversed(means.items()):
+            if level + 1 in means:
+                cv2.scaleAdd(resize(means[level + 1], mean.shape), float(_FILL), mean, mean)
+            mean /= self.shares[level] + _FILL
         return means
 
 
-def _halvings(plane: Field) -> list[Field]:
-    levels = []
-    for _ in range(_LEVELS):
-        smooth = cv2.GaussianBlur(plane, (5, 5), 0.8, borderType=cv2.BORDER_CONSTANT)
-        levels.append(np.asarray(smooth, np.float32))
-        plane = resize(plane, [-(-side // 2) for side in plane.shape])
+def _without_gaps(plane: Field) -> Field:
+    return np.asarray(cv2.patchNaNs(np.array(plane, np.float32, order="C"), 0))
+
+
+def _halvings(plane: Field, finest: int) -> dict[int, Field]:
+    levels = {}
+    for level in range(_LEVELS):
+        if level:
+            plane = resize(plane, [-(-side // 2) for side in plane.shape])
+        if level >= finest:
+            smooth = cv2.GaussianBlur(plane, (5, 5), 0.8, borderType=cv2.BORDER_CONSTANT)
+            levels[level] = np.asarray(smooth, np.float32)
     return levels

@@ -5,9 +5,12 @@ weights serves every radar.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from operator import methodcaller
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,8 +18,8 @@ import numpy as np
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import Quantity
 from gustfront.models.drift import statistics
-from gustfront.models.drift.motion import follow
-from gustfront.models.drift.pyramid import CELL_KM, LATTICE, resize, to_cells
+from gustfront.models.drift.motion import Track, follow
+from gustfront.models.drift.pyramid import CELL_KM, LATTICE, for_each, resize, to_cells
 from gustfront.models.drift.signal import to_signal
 
 TABLES = (
@@ -25,6 +28,8 @@ TABLES = (
 )
 _FINEST_KM = 0.85
 """Of the pixels that the shipped weights learned from."""
+_BAND = 128
+"""Rows at a time, so that no further copy of a large frame is made."""
 
 
 @dataclass(frozen=True)
@@ -40,42 +45,64 @@ class Past:
     moves: bool = True
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frames[-1].shape
+
+    @property
     def km(self) -> float:
         return math.sqrt(math.prod(self.spacing))
 
 
 def describe(past: Past) -> dict[str, Field]:
     """The network's inputs, by the names in `TABLES`."""
-    cells = [to_cells(frame, past.spacing) for frame in past.frames]
-    track = follow(cells, [float(age) / 60 for age in past.ages], past.quantity, past.moves)
-    levels, pyramid = statistics.by_level(track), track.pyramids[0]
-    departures, evidence = track.other_flows()
-    # The flow is a whole velocity, and the other velocities are small beside it.
-    velocities = [0.2 * track.flow, *departures, *statistics.gradients(levels)]
-    wide = [*chain(*levels[LATTICE:]), *evidence, *statistics.memory(track)]
-    place, ground = statistics.in_place(track, levels)
-
-    last = to_signal(past.frames[-1], past.quantity)
+    # In two steps, so that a continent's cells are let go before its pixels are needed.
+    tables, finest = _on_cells(past)
+    last = np.empty(past.shape, np.float32)
+    for top in range(0, len(last), _BAND):
+        last[top : top + _BAND] = to_signal(past.frames[-1][top : top + _BAND], past.quantity)
     if (unseen := np.isnan(last)).any():
-        np.copyto(last, resize(pyramid.own[0], last.shape), where=unseen)
+        np.copyto(last, resize(finest, last.shape), where=unseen)
+    return {"pixels": last[..., None], **tables}
+
+
+def _on_cells(past: Past) -> tuple[dict[str, Field], Field]:
+    """All tables but `pixels`, and the newest signal on cells with its holes filled."""
+    hours = [float(age) / 60 for age in past.ages]
+    cells = for_each(partial(to_cells, spacing=past.spacing), past.frames, past.frames[-1])
+    track = follow(cells, hours, past.quantity, past.moves)
+    del cells
+    pyramid, flow, now = track.pyramids[0], track.flow, track.moved[0]
+    jobs: list[Callable[[Track], Any]] = [
+        *(statistics.by_level, statistics.memory, Track.other_flows),
+        *(statistics.in_place, statistics.shapes, statistics.strain),
+    ]
+    levels, memory, (departures, evidence), (place, ground), shapes, strain = for_each(
+        methodcaller("__call__", track), jobs, now
+    )
+    sampling = max(past.km, _FINEST_KM) / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
+    del track
+
+    # The flow is a whole velocity, and the other velocities are small beside it.
+    velocities = [0.2 * flow, *departures, *statistics.gradients(levels)]
+    trends = [table[statistics.TREND] for table in levels[2:5]]
     outside = (pyramid.shares[1] < 0.3).view(np.uint8)
     beyond = cv2.distanceTransform(outside, cv2.DIST_L2, 3).clip(max=200) * np.float32(2)
-    sampling = max(past.km, _FINEST_KM) / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
-    return {
-        "pixels": last[..., None],
-        "cells": _table(levels[0]),
-        "near": _table(levels[1]),
-        "around": _table([*levels[2], *statistics.shapes(track)]),
-        "wide": _table([*wide, *statistics.strain(track)]),
-        "means": _table(pyramid.own[1:5]),
-        "place": _table(place),
-        "ground": _table(ground),
-        "beyond": _table([beyond]),
-        "flow": _table(list(track.flow)),
-        "velocities": _table(list(chain(*velocities))) * past.moves,
-        "extent": np.array(cells[0].shape[::-1], np.float32),
-        "sampling": np.log(np.array(sampling, np.float32)),
+    planes = {
+        "cells": levels[0],
+        "near": levels[1],
+        "around": [*levels[2], *shapes],
+        "wide": [*chain(*levels[LATTICE:]), *evidence, *memory, *strain],
+        "means": [pyramid.own[level] for level in range(1, 5)],
+        "place": place,
+        "ground": [*ground, *trends, pyramid.own[2], pyramid.own[4]],
+        "beyond": [beyond],
+        "flow": list(flow),
+        "velocities": [part * past.moves for part in chain(*velocities)],
     }
+    tables = dict(zip(planes, for_each(_table, planes.values(), now), strict=True))
+    tables["extent"] = np.array(now.shape[::-1], np.float32)
+    tables["sampling"] = np.log(np.array(sampling, np.float32))
+    return tables, pyramid.own[0]
 
 
 def _table(planes: Sequence[Field]) -> Field:

@@ -1,5 +1,7 @@
 """What `drift` knows of the weather around each cell, as planes of about unit size."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -22,19 +24,20 @@ def _pace(hours: float, power: float) -> np.float32:
 def by_level(track: Track) -> list[list[Field]]:
     """How much rain there is, how uneven, how it is changing, and how it slopes."""
     now, pyramid = track.moved[0], track.pyramids[0]
-    squares, wet = pyramid.means(now * now), pyramid.means(np.minimum(now / np.float32(_WET), 1))
-    peaks = pyramid.means(np.exp(now))
-    strong = [pyramid.means(((now - signal) * 1.5 + 0.5).clip(0, 1)) for signal in _STRENGTHS]
-    trends, churns = [], []
-    for index in (1, -1):
+    squares, peaks = pyramid.means(now * now, 1), pyramid.means(np.exp(now))
+    wet = pyramid.means((now / np.float32(_WET)).clip(0, 1), 1)
+    strong = [pyramid.means((now * 1.5 + (0.5 - 1.5 * each)).clip(0, 1), 2) for each in _STRENGTHS]
+    standing = Pyramid(np.square(now - track.unmoved[1]), 2).own
+
+    def changes(index: int) -> tuple[dict[int, Field], dict[int, Field]]:
         change, hours = now - track.moved[index], track.hours[index]
-        changes = Pyramid(change * _pace(hours, 0.5))
-        trends.append(changes.own)
-        churns.append(changes.means(change * change * _pace(hours, 0.7)))
-    standing = Pyramid(np.square(now - track.unmoved[1])).own
+        trend = Pyramid(change * _pace(hours, 0.5))
+        return trend.own, trend.means(change * change * _pace(hours, 0.7), 1)
+
+    trends, churns = zip(changes(1), changes(-1), strict=True)
     heading = track.flow / (np.hypot(*track.flow) + np.float32(4))
     tables = []
-    for level, mean in enumerate(pyramid.own):
+    for level, mean in pyramid.own.items():
         table = [mean, np.log(peaks[level].clip(min=1)) - mean, trends[0][level], trends[1][level]]
         if level:
             spread = np.sqrt((squares[level] - mean * mean).clip(min=0))
@@ -52,7 +55,7 @@ def by_level(track: Track) -> list[list[Field]]:
 
 def shapes(track: Track) -> list[Field]:
     """On level 2: how banded the rain is, what lies along the band, and the strongest nearby."""
-    finest, _, mean, *_ = track.pyramids[0].own
+    finest, mean = (track.pyramids[0].own[level] for level in (0, 2))
     east, south = slopes(mean)
     tensor, planes = np.dstack([east * east, east * south, south * south]), []
     for sigma in (2, 5):
@@ -123,11 +126,10 @@ def gradients(levels: list[list[Field]]) -> list[Field]:
     ]
 
 
-def in_place(track: Track, levels: list[list[Field]]) -> tuple[list[Field], list[Field]]:
-    """What has been happening over each piece of ground, on level 1 and on level 2."""
+def in_place(track: Track) -> tuple[list[Field], list[Field]]:
+    """What has been happening over each piece of ground, on level 1 and on levels 2-3."""
     signals, means = track.unmoved, track.pyramids[0].own
-    usual = Pyramid(np.mean(signals, axis=0)).own
-    rise = Pyramid((signals[0] - signals[-1]) * _pace(track.hours[-1], 0.5)).own
-    always = resize(np.nan_to_num(np.fmin.reduce(signals)), means[1].shape)
-    wider = [usual[2], *rise[2:4], *(table[TREND] for table in levels[2:5]), means[2], means[4]]
-    return [means[1], always, usual[1], means[3]], wider
+    usual = Pyramid(reduce(np.add, signals) / np.float32(len(signals)), 1).own
+    rise = Pyramid((signals[0] - signals[-1]) * _pace(track.hours[-1], 0.5), 2).own
+    always = resize(np.fmax(reduce(np.fmin, signals), 0), means[1].shape)
+    return [means[1], always, usual[1], means[3]], [usual[2], rise[2], rise[3]]

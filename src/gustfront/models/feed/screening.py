@@ -34,11 +34,6 @@ class Screened:
     unknown: Mask | None = None
     """The pixels where a lasting fault leaves the present unknown."""
 
-    def masked(self, lead: Lead) -> Lead:
-        if self.unknown is None:
-            return lead
-        return without_unknown(lead, self.unknown, bool(self.unknown.all()))
-
 
 def without_unknown(lead: Lead, unknown: Mask, everywhere: bool) -> Lead:
     """Models give a low chance where they see nothing, which would read as `clear`.

@@ -23,6 +23,7 @@ _FINE = {"pixels": 1, "cells": 4, "near": 9, "around": 20}
 _WIDE, _MEANS, _PLACE, _GROUND, _INFLOW, _CONTEXT = 63, 4, 4, 8, 4, 6
 _TRACE_STEPS = 3
 _NORMAL = 0.0692
+_FAR = 1e9
 
 
 def layers(width: int) -> dict[str, list[int]]:
@@ -46,6 +47,10 @@ class Arithmetic(ABC):
     def perceptron(self, name: str, features: list[Array]) -> Array:
         """The layers of that name, with SiLU between them, on all the features' channels."""
 
+    def feature(self, table: Array, points: Array) -> Array:
+        """`look_up`, of the one wide table among a perceptron's features."""
+        return self.look_up(table, points)
+
     def held(self, values: Array) -> Array:
         """The values, with no gradient through them."""
         return values
@@ -62,9 +67,9 @@ class Arithmetic(ABC):
             origins = origins - velocity * reach / _TRACE_STEPS
         velocities = self.look_up(scene["velocities"], origins).reshape(VELOCITIES, *points.shape)
         speeds = xp.log1p(xp.sqrt((velocities * velocities).sum(1))) - 2
-        found = [self.look_up(scene["wide"], origins), speeds, *self._context(scene, hours)]
-        mix = self.perceptron("steering", found).reshape(PATHS, VELOCITIES, *hours.shape)
-        offsets = origins - points - (mix * velocities).sum(1) * reach
+        found = [self.feature(scene["wide"], origins), speeds, *self._context(scene, hours)]
+        mix = self.perceptron("steering", found).reshape(PATHS, VELOCITIES, *hours.shape[1:])
+        offsets = origins - points - xp.einsum("pvbn,vcbn->pcbn", mix, velocities) * reach
         return offsets.reshape(2 * PATHS, *points.shape[1:])
 
     def read(self, scene: Scene, points: Array, offsets: Array, hours: Array) -> Array:
@@ -74,10 +79,11 @@ class Arithmetic(ABC):
         source, way = self.held(origins), self.held(offsets[:2])
         fine = [look_up(scene[name], origins) for name in _FINE]
         beyond = self.beyond_coverage(scene, source)
-        travel = xp.sqrt(((way * _half_extent(scene)) ** 2).sum(0))[None]
+        east, south = way * _half_extent(scene)
+        travel = xp.sqrt(east * east + south * south)[None]
         features = [
             *fine,
-            look_up(scene["wide"], source),
+            self.feature(scene["wide"], source),
             *(look_up(scene["means"], other) for other in others),
             # Hills and blocked beams act on whatever passes over them.
             look_up(scene["place"], points),
@@ -98,22 +104,26 @@ class Arithmetic(ABC):
     def chances(self, mixture: Array, levels: Array) -> Array:
         """The chance of reaching each level. Being a distribution's, it never rises with them."""
         shares, centres, slopes = mixture.reshape(3, PARTS, 1, *mixture.shape[1:])
-        above = (centres - levels[:, None, None]) * (slopes / 2)
+        above = centres - levels[:, None, None]
+        above *= slopes / 2
         # The cube makes each part all but normal. A logistic's tail is a power law in rain.
-        sides = self.xp.tanh(above * (1 + _NORMAL * above * above))
-        return (shares / 2 * sides).sum(0) + 0.5
+        bend = above * above
+        bend *= _NORMAL
+        bend += 1
+        bend *= above
+        return self.xp.einsum("pbn,plbn->lbn", shares[:, 0] / 2, self.xp.tanh(bend)) + 0.5
 
     def beyond_coverage(self, scene: Scene, points: Array) -> Array:
         """How many cells beyond coverage, or off the grid, each point is."""
-        east, south = (abs(points) - 1).clip(0) * _half_extent(scene)
-        return self.xp.maximum(east, south) + self.look_up(scene["beyond"], points)
+        east, south = (abs(points) - 1) * _half_extent(scene)
+        return self.xp.maximum(east, south).clip(0, _FAR) + self.look_up(scene["beyond"], points)
 
     def _softmax(self, logits: Array) -> Array:
         odds = self.xp.exp(logits.clip(-30, 30))
         return odds / odds.sum(0)
 
     def _context(self, scene: Scene, hours: Array) -> list[Array]:
-        sampling = self.xp.broadcast_to(scene["sampling"].T[..., None], (3, *hours.shape[1:]))
+        sampling = scene["sampling"].T[..., None] + 0 * hours
         return [self.xp.log(hours) + 0.7, hours - 1, 2 * self.xp.exp(-6 * hours), sampling]
 
 

@@ -12,6 +12,7 @@ from gustfront.core.errors import GustfrontError, log
 from gustfront.core.grid import Grid
 from gustfront.core.guidance import GuidanceRun
 from gustfront.core.observations import times_of
+from gustfront.core.tiles import Region
 from gustfront.core.times import MINUTE, format_time
 from gustfront.core.windows import Window, read_frame
 from gustfront.models.drift.blending.advice import FADE_MINUTES, REGION_KM, Advice, CorrectedRun
@@ -19,12 +20,12 @@ from gustfront.models.drift.blending.alignment import Radar
 from gustfront.models.drift.blending.placing import CELL_KM, Ground, PlacedRun
 from gustfront.models.drift.blending.trust import WEIGHTS, combine, trust
 from gustfront.models.drift.long_range import LongRangeMapper, background, stored_weights
-from gustfront.models.drift.maps import Maps
-from gustfront.models.drift.nowcast import linear
+from gustfront.models.drift.maps import CompactMaps, Maps
 from gustfront.models.drift.numpy_network import NumpyDrift
+from gustfront.models.drift.planes import Planes
 from gustfront.models.drift.pyramid import local_mean, resize
 from gustfront.models.drift.scene import Past
-from gustfront.models.drift.signal import RAIN, SLACK
+from gustfront.models.drift.signal import RAIN, SLACK, linear
 
 MAX_LAGGED = 3
 """Runs of one model that are blended at a lead."""
@@ -74,19 +75,35 @@ class _Weighed:
 
 
 class BlendingMapper(LongRangeMapper):
+    independent_leads = False
+
     def __init__(self, window: Window, network: NumpyDrift, past: Past, levels: Field) -> None:
         super().__init__(network, past, levels)
         self.window, self.ground = window, Ground(window.grid, past.spacing, window.time)
         self.radar = _radar_of(window, self.ground)
         self.floors = FLOOR * background(self.levels)
         self.corrected: dict[GuidanceRun, CorrectedRun | None] = {}
-        self.weights: dict[float, Field] = {}
-        """For each lead that was blended, by its minutes: the guidance's share, on the lattice."""
 
-    def draw(self, hours: float) -> Maps:
+    def draw(self, hours: float, region: Region | None = None) -> CompactMaps:
+        """They also say how the guidance was corrected, and how far it was trusted."""
+        maps, weight = self._blend(hours)
+        corrections = "; ".join(
+            f"the run of {format_time(run.issued)} UTC {corrected.describe()}"
+            for run, corrected in self.corrected.items()
+            if corrected
+        )
+        return replace(
+            CompactMaps.of(maps),
+            guidance_weight=Planes.of(weight[None]),
+            about_guidance={"comment": corrections},
+        )
+
+    def _blend(self, hours: float) -> tuple[Maps, Field]:
+        """The maps, and the guidance's share of them on the lattice."""
         radar = self.from_radar(hours)
         if not (weighed := self._weigh_runs(60 * hours, radar)):
-            return replace(radar, chances=radar.chances[self.asked])
+            nothing = np.zeros(self.lattice, np.float32)
+            return replace(radar, chances=radar.chances[self.asked]), nothing
         says = self._says(weighed, radar)
         chosen = [(each, say) for each, say in zip(weighed, says, strict=True) if say.any()]
         shape = self._shape_for([each for each, _ in chosen], radar)
@@ -110,12 +127,12 @@ class BlendingMapper(LongRangeMapper):
                 )
             blended = self._with_detail(self.best_estimate(basis, hours), *chosen[0])
             signal = signal + resize((5 * believed).clip(max=1), shape) * (blended - signal)
-        self.weights[round(60 * hours, 3)] = resize(informed, self.lattice)
         # Only guidance that is believed may say that unseen weather is dry.
         regional = local_mean(informed, np.ones_like(informed), REGION_KM / CELL_KM)
         around = np.maximum(informed, np.minimum(regional, 4 * informed))
         unseen = radar.unseen * (resize(around, radar.unseen.shape) < _BELIEVED[0])
-        return Maps(signal, chances[self.asked], radar.offsets, unseen)
+        maps = Maps(signal, chances[self.asked], radar.offsets, unseen)
+        return maps, resize(informed, self.lattice)
 
     def _weigh_runs(self, minutes: float, radar: Maps) -> list[_Weighed]:
         """Of each model, the newest few that reach the lead."""
