@@ -25,7 +25,7 @@ class Distribution:
         self._ranks = np.zeros((len(thresholds), unknown.size), np.uint16)
         self._reached = 0
         for ranks, chance in zip(self._ranks[:-1], chances, strict=False):
-            cv2.multiply(chance, (TOP_RANK,), ranks.reshape(chance.shape), dtype=cv2.CV_16U)  # type: ignore[call-overload]
+            cv2.multiply(chance, (TOP_RANK,), ranks.reshape(chance.shape), dtype=cv2.CV_16U)
             ranks[unknown.ravel()] = 0
             if not ranks.max():
                 break
@@ -54,4 +54,4 @@ class Distribution:
 
 @cache
 def _odds_of_ranks() -> Field:
-    return log_odds(np.arange(TOP_RANK + 1, dtype=np.float32) / TOP_RANK)
+    return log_odds(np.linspace(0, 1, TOP_RANK + 1, dtype=np.float32))

@@ -82,7 +82,7 @@ class Noise:
             spectrum *= memory
             spectrum += white.view(np.complex64).reshape(spectrum.shape) * fresh
             normal = np.fft.irfft2(spectrum, self._size, norm="forward") * scale
-            return np.tile(_ranks(normal), (2, 2))
+            return np.tile(_ranks(np.asarray(normal, np.float32)), (2, 2))
 
         self._fields = in_threads(field, range(len(self._spectra)))
         self._origins = self._origins_of(east, south)

@@ -36,7 +36,7 @@ class NumpyDrift(Arithmetic):
         for name in {key.partition(".")[0] for key in weights}:
             count = sum(key.startswith(name) for key in weights) // 2
             # SiLU is h * (1 + tanh(h)) of half its input.
-            scales = np.float32([0.5] * (count - 1) + [1])
+            scales = [0.5] * (count - 1) + [1.0]
             self._layers[name] = [
                 (scale * weights[f"{name}.{index}.weight"], scale * weights[f"{name}.{index}.bias"])
                 for index, scale in enumerate(scales)
