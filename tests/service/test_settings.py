@@ -24,6 +24,8 @@ SITE = '[[sites]]\nname = "A"\nlat = 52\nlon = 5\n'
         ("", {"webhook": "http://127.0.0.1:1/"}, "there are no sites"),
         ("", {"members": 4, "model": "persistence"}, "gives no members"),
         ("", {"thresholds": [1], "model": "persistence"}, "gives no probabilities"),
+        ("", {"scheduler": "127.0.0.1:1", "model": "persistence"}, "leave out scheduler="),
+        ("scheduler = 'tcp://127.0.0.1'", {}, "not the address of a Dask scheduler"),
         ("", {"device": "cuda"}, "leave out device="),
         ("", {"zr": (300, 1.4)}, "nothing is converted"),
         ("", {"lead": "25min", "step": "10min"}, "not a multiple"),

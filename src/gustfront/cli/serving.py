@@ -13,6 +13,7 @@ from gustfront.cli.options import (
     GaugesAndGuidance,
     Lead,
     Model,
+    Scheduler,
     Step,
     Threshold,
     Thresholds,
@@ -95,6 +96,7 @@ def serve(
     start: Annotated[str | None, text("The time at which a replay starts, in UTC.", "TIME")] = None,
     zr: Zr = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
     """Forecast and warn as files arrive, with a map and an HTTP API."""
@@ -125,6 +127,7 @@ def serve(
         start=start,
         zr=relation(zr),
         device=device,
+        scheduler=scheduler,
         **asdict(other_inputs),
         **reading,
     )

@@ -66,6 +66,7 @@ class Config(WarningSettings):
     members: int = Field(default=0, ge=0, le=100)
     zr: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] | None = None
     device: str | None = None
+    scheduler: str | None = Field(default=None, min_length=1)
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     keep: Duration = np.timedelta64(6 * 3600, "s")
@@ -90,6 +91,7 @@ class Settings(ReadKeywords, total=False):
     members: int | None
     zr: tuple[float, float] | None
     device: str | None
+    scheduler: str | None
     host: str | None
     port: int | None
     keep: DurationLike | None

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gustfront.alerts.chances.thresholds import thresholds_for
-from gustfront.core.errors import GustfrontError, log, without_folders
+from gustfront.core.errors import GustfrontError, import_extra, log, without_folders
 from gustfront.core.forecasts import ForecastStream, Lead
 from gustfront.core.observations import times_of
 from gustfront.core.quantities import Quantity
 from gustfront.core.roles import ForecastInputs
 from gustfront.core.times import format_duration, infer_step
 from gustfront.core.totals import Periods
+from gustfront.core.workers import ClusterFailed
 from gustfront.models.fallback import chain_from, first_that_works
 from gustfront.models.feed.monitor import LOOKBACK, FeedMonitor
 from gustfront.models.forecasting import refuse_unused
@@ -31,6 +31,10 @@ from gustfront.service.config import Config
 _SECOND = np.timedelta64(1, "s")
 _USUAL_STEP = 300 * _SECOND
 """It is used until a second frame shows the real step."""
+_CLUSTER_PAUSE, _LONGEST_CLUSTER_PAUSE = 30, 1800.0
+"""A cluster that failed is left alone for this many times the seconds that were lost on it."""
+_NO_CLUSTER = "the Dask cluster is not available, so the forecast was made on the service's machine"
+"""It omits the address, with which any client of the API could run code on the cluster."""
 _Taken = TypeVar("_Taken")
 
 
@@ -52,6 +56,7 @@ class LiveForecaster:
         self.first = chosen or load_model(default_model(quantity.name), config.device)
         self._models, self._config = chain_from(self.first, quantity), config
         self._thresholds = thresholds_for(config.sites, quantity, config.thresholds)
+        self._cluster_due = 0.0
         _check_settings(config, self.first, quantity)
 
     @property
@@ -77,34 +82,54 @@ class LiveForecaster:
         input_problem: str | None = None,
     ) -> _Taken:
         """`take` each model's forecast until one comes out whole."""
-        config, problems = self._config, [input_problem] if input_problem else []
-        notes = {}
+        problems, notes = [input_problem] if input_problem else [], {}
+        if (scheduler := self._config.scheduler) is not None:
+            if (began := time.monotonic()) >= self._cluster_due:
+                try:
+                    return self._run(inputs, take, problems, {}, scheduler)
+                except ClusterFailed as error:
+                    log.warning("%s; forecasting on this machine", error)
+                    pause = _CLUSTER_PAUSE * (time.monotonic() - began)
+                    self._cluster_due = began + min(pause, _LONGEST_CLUSTER_PAUSE)
+            notes["scheduler_warning"] = _NO_CLUSTER
+        return self._run(inputs, take, problems, notes, None)
+
+    def _run(
+        self,
+        inputs: ForecastInputs,
+        take: Callable[[ForecastStream], _Taken],
+        problems: list[str],
+        notes: dict[str, str],
+        scheduler: str | None,
+    ) -> _Taken:
+        config = self._config
         if config.guidance and not inputs.guidance:
             notes["guidance_warning"] = "the guidance is not used: no run has arrived"
         if config.gauges and not _has_recent_readings(inputs):
             notes["gauge_warning"] = "the gauges are not used: no recent reading has arrived"
             inputs = replace(inputs, stations=None)
 
-        def best_alone() -> _Taken:
-            return first_that_works([self.first], partial(self._attempt, inputs, notes), take)
+        def attempt(model: Model) -> ForecastStream:
+            return self._attempt(inputs, notes, model, scheduler)
 
         # If guidance or gauges make the model fail, the same model is tried without them.
+        optional: list[tuple[str, str, dict[str, Any]]] = []
         if inputs.guidance:
-            try:
-                return best_alone()
-            except GustfrontError as error:
-                notes["guidance_warning"] = f"the guidance is not used: {error.public_cause}"
-                inputs = replace(inputs, guidance=())
+            optional.append(("guidance_warning", "the guidance is", {"guidance": ()}))
         if config.gauges and inputs.stations is not None:
+            optional.append(("gauge_warning", "the gauges are", {"stations": None}))
+        for attribute, subject, without in optional:
             try:
-                return best_alone()
+                return first_that_works([self.first], attempt, take)
+            except ClusterFailed:
+                raise
             except GustfrontError as error:
-                notes["gauge_warning"] = f"the gauges are not used: {error.public_cause}"
-                inputs = replace(inputs, stations=None)
-        return first_that_works(self._models, partial(self._attempt, inputs, notes), take, problems)
+                notes[attribute] = f"{subject} not used: {error.public_cause}"
+                inputs = replace(inputs, **without)
+        return first_that_works(self._models, attempt, take, problems)
 
     def _attempt(
-        self, inputs: ForecastInputs, notes: dict[str, str], model: Model
+        self, inputs: ForecastInputs, notes: dict[str, str], model: Model, scheduler: str | None
     ) -> ForecastStream:
         """The lead is cut to what the model reaches in whole steps: the feed's step may change."""
         config, needs = self._config, model.needs
@@ -129,6 +154,7 @@ class LiveForecaster:
             members=members,
             totals=totals,
             amounts=config.amounts,
+            scheduler=scheduler,
         )
         stream = stream_forecast(inputs, model, options, self._monitor)
 
@@ -154,8 +180,11 @@ def _check_settings(config: Config, model: Model, quantity: Quantity) -> None:
         members=config.members,
         totals=config.totals,
         amounts=config.amounts,
+        scheduler=config.scheduler,
     )
     refuse_unused(model, asked)
+    if config.scheduler is not None:
+        _check_address(config.scheduler)
     guidance_for([model], () if config.guidance else None, None)
     for name in ("totals", "gauges"):
         if getattr(config, name) and not quantity.accumulates:
@@ -170,6 +199,17 @@ def _check_settings(config: Config, model: Model, quantity: Quantity) -> None:
         )
     if config.step is not None:
         lead_times_of(model, lead, config.step)
+
+
+def _check_address(scheduler: str) -> None:
+    """A scheduler that is down may come back, but a mistyped address never works."""
+    addressing = import_extra("distributed.comm.addressing", "cluster", "a Dask scheduler")
+    try:
+        addressing.get_address_host_port(scheduler)
+    except ValueError:
+        raise GustfrontError(
+            f"{scheduler!r} is not the address of a Dask scheduler", "write it like tcp://HOST:8786"
+        ) from None
 
 
 def cause_of(error: Exception) -> str:

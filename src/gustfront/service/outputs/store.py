@@ -37,7 +37,7 @@ IN_MEMORY = 2**30
 """The latest forecast stays in memory if it is under this many bytes."""
 OWN_NAMES = ("latest.nc", "warnings.geojson", "warnings.jsonl", FEED)
 _NAME = re.compile(r"\d{8}T\d{6}Z\.nc")
-_NOTES = "feed_fault", "guidance_warning", "gauge_warning"
+_NOTES = "feed_fault", "guidance_warning", "gauge_warning", "scheduler_warning"
 _COORDINATES = "station", "lon", "lat", "period", "total", "quantile"
 _READ_BACK = re.compile(r"accumulation(_quantile|_probability)?|present(_observed)?|station_.*")
 """The further variables that the API reads, and that therefore stay in memory too."""
@@ -88,7 +88,7 @@ class StoredFile:
 
     @property
     def notes(self) -> list[str]:
-        """What was wrong with a forecast's inputs."""
+        """What was wrong with a forecast's inputs or with its cluster."""
         return [without_folders(self.attributes[key]) for key in _NOTES if key in self.attributes]
 
     @property

@@ -31,7 +31,7 @@ class About(BaseModel):
     stale: bool = Field(description="True unless it is the newest forecast, and recent.")
     model: str
     fallback: str | None = Field(description="Why a simpler model stood in.")
-    notes: list[str] = Field(description="Faults of the feed, and inputs that were lacking.")
+    notes: list[str] = Field(description="Faults of the feed or the cluster, and missing inputs.")
     quantity: str
     unit: str
 
