@@ -116,7 +116,8 @@ class Flanders:
         return append
 
     def time(self, number: int) -> datetime:
-        return datetime(2022, 9, 9, 8) + number * STEP
+        # The whole network was frozen until that morning.
+        return datetime(2022, 9, 9, 12) + number * STEP
 
 
 def feed_for(model: str, small: bool) -> type[Files | Flanders]:
