@@ -288,7 +288,10 @@ def test_dust_is_served_with_its_weather_and_falls_back_without(tmp_path):
         (tmp_path / name).mkdir()
     write_land_cover(tmp_path / "weather/cover.tif", np.full((11, 19), 16, np.uint8))
     for index in range(3):
-        write_fy4b(tmp_path / "aod", dust_files.START + index * 3 * STEP)
+        time = dust_files.START + index * 3 * STEP  # the plume moves, or the feed would be frozen
+        write_fy4b(
+            tmp_path / "aod", time, aod=lambda x, y, i=index: dust_files.plume(x - i / 20, y)
+        )
     sources = "".join(f'[[sources]]\npath = "{name}"\nwait = 0\n' for name in ("aod", "weather"))
     (tmp_path / "a.toml").write_text(sources)
     sites = site_file(tmp_path, {"name": "A", "threshold": 1.5, "lat": 39, "lon": 83})

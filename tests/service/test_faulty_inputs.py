@@ -5,7 +5,9 @@ import os
 import numpy as np
 import pytest
 
+import gustfront
 from gustfront.models.feed import monitor
+from gustfront.service.inputs.stations import silent_stations
 from tests import stations
 from tests.service.live import Live, at_pixel, even, site_file
 from tests.weather import START, STEP, showers
@@ -92,3 +94,14 @@ def test_a_silent_station_is_named_and_its_old_reading_is_not_called_observed(tm
     )
     assert len(live.get("/api/stations", name="bb")["stations"]) == 1
     assert live.client.get("/api/stations?name=Zz").status_code == 404
+
+
+@pytest.mark.parametrize(("quiet_minutes", "silent"), [(55, 0), (185, 1)])
+def test_a_burst_of_special_reports_does_not_shorten_the_wait(tmp_path, quiet_minutes, silent):
+    last = 12 * 24
+    table = stations.readings(last + 1 + quiet_minutes // 5, "2024-06-01T00:00", "5min")
+    reports = [*range(0, last - 8, 12), *range(last - 8, last + 1)]
+    own = table.index[table["station"] == "Aa"]
+    table = table.drop(own.difference(own[reports]))
+    readings = gustfront.open_stations(stations.save(table, tmp_path / "wind.csv"))
+    assert len(silent_stations(readings)) == silent

@@ -8,7 +8,7 @@ import xarray as xr
 from gustfront.core.frames import Frame
 from gustfront.core.observations import quantity_of, times_of
 from gustfront.core.readings import STATION, merge_readings, stations_of
-from gustfront.core.times import MINUTE, format_time, infer_step
+from gustfront.core.times import MINUTE, Times, format_time
 from gustfront.io.readers.stations.tables import TABLE_OPTIONS
 from gustfront.io.signatures import Signature
 from gustfront.io.stations.gridding import station_frames
@@ -17,7 +17,7 @@ from gustfront.io.tables import skipping_bad_rows
 from gustfront.service.inputs.watcher import InputFile, SourceWatcher, mark_unusable
 
 _SILENT_AFTER = 20 * MINUTE
-_REPORTS = 12
+_REPORTS = 48
 _INACTIVE_AFTER_NS = 7 * 86_400 * 10**9
 
 
@@ -123,8 +123,12 @@ def silent_stations(stations: xr.Dataset) -> list[str]:
         own = times[reported][-_REPORTS:]
         if not len(own):
             lines.append(f"station {name} has no usable reading")
-        elif (age := times[-1] - own[-1]) > _SILENT_AFTER and age > 3 * (
-            infer_step(own) or _SILENT_AFTER
-        ):
+        elif times[-1] - own[-1] > max(_SILENT_AFTER, 3 * _usual_interval(own)):
             lines.append(f"station {name} has been silent since {format_time(own[-1])} UTC")
     return lines
+
+
+def _usual_interval(reports: Times) -> np.timedelta64:
+    """The upper quartile, since airports add bursts of special reports to their hourly ones."""
+    intervals = np.sort(np.diff(reports))
+    return intervals[3 * len(intervals) // 4] if len(intervals) else _SILENT_AFTER

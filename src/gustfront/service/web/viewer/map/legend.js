@@ -8,7 +8,8 @@ import { kindOf } from "../timeline.js";
 
 function titleOf(frame) {
   const distance = duration(frame.time - now());
-  const ago = distance === "0 min" ? "now" : `${distance} ago`;
+  // A frame that is made from stations may be dated a few minutes ahead.
+  const ago = distance === "0 min" || frame.time > now() ? "now" : `${distance} ago`;
   if (layerAt(frame).query.layer === "estimate") return `Estimate for ${ago}`;
   return {
     observed: `${service.status.forecast.has_stations ? "From stations," : "Observed"} ${ago}`,
