@@ -423,6 +423,17 @@ def test_a_restart_takes_up_where_it_was(tmp_path):
     assert len(live.events()) == 1
 
 
+def test_the_newest_forecast_stays_in_memory_when_the_cycle_is_replaced(tmp_path):
+    live = Live(tmp_path)
+    live.feed(0, 1)
+    live.state.interrupted = "it was killed"
+    cycle.Cycle(
+        live.cycle.config, live.out, live.clock, cycle.Supervision(live.state.update)
+    ).step()
+    assert (live.state.interrupted, live.state.latest.is_in_memory()) == (None, True)
+    assert live.state.latest is not live.cycle.latest
+
+
 def test_a_full_disk_fails_health_and_the_cycle_resumes(tmp_path, monkeypatch):
     def full(path):
         raise OSError(errno.ENOSPC, "")

@@ -2,6 +2,7 @@
 
 import threading
 
+import numpy as np
 import pytest
 
 import gustfront
@@ -79,3 +80,8 @@ def test_a_skipped_files_hint_is_kept_apart_from_its_cause(tmp_path):
     assert problem.cause.startswith("a.nc: ")
     assert "--unit" in problem.for_command_line()
     assert "--unit" not in str(problem)
+
+
+@pytest.mark.parametrize(("given", "hours"), [({}, 6), ({"lead": "8h"}, 8), ({"keep": "1h"}, 1)])
+def test_forecasts_are_kept_until_their_last_lead_can_be_scored(given, hours):
+    assert load_config(None, **given).keep == np.timedelta64(hours, "h")

@@ -149,7 +149,9 @@ def load_config(
     check_webhook(config.webhook)
     if config.totals is not None and "lead" not in config.model_fields_set:
         whole_periods = config.totals * max(int(config.lead // config.totals), 1)
-        return config.model_copy(update={"lead": whole_periods})
+        config = config.model_copy(update={"lead": whole_periods})
+    if "keep" not in config.model_fields_set and config.lead > config.keep:
+        return config.model_copy(update={"keep": config.lead})  # until its last lead is scored
     return config
 
 

@@ -93,6 +93,9 @@ class ServiceState:
         forecasts = list(report.forecasts.values())
         if report.made:
             forecasts[-1].arrays.update(self._leads)
+        elif self.interrupted and (held := self.latest):  # a new cycle has only the file
+            for same in (each for each in forecasts[-1:] if each.version == held.version):
+                same.arrays.update(held.arrays)
         self.report, self._leads = report, {}
         for forecast in forecasts[:-1]:  # only the newest forecast stays in memory
             forecast.arrays.clear()

@@ -92,6 +92,8 @@ def _end_with_parent() -> None:
         parent.join()
         os._exit(1)
 
+    if not parent.is_alive():  # it died while this process started
+        os._exit(1)
     threading.Thread(target=wait, daemon=True).start()
 
 
