@@ -27,6 +27,8 @@ from gustfront.core.windows import read_frame
 from gustfront.models.stream import ForecastOptions, stream_forecast
 
 _FEWEST_FRAMES = 16
+_SHORT = ("germany-2017", "germany-2021/radar.nc")
+"""An hour each, which leaves 40 minutes to forecast."""
 
 
 def _slovenia(first: str, last: str) -> list[str]:
@@ -44,6 +46,8 @@ def files_of(side: str) -> list[str]:
         "train": [*_storms(*range(6)), *finland, *_slovenia("07-01", "08-05")],
         "tune": [*_storms(6), *_slovenia("08-06", "08-11")],
         "test": [*_storms(7, 8, 9), "knmi-2010", *_slovenia("08-16", "08-31")],
+        "finland": finland,
+        "others": ["gothenburg/radar.nc", *_SHORT],
     }[side]
 
 
@@ -58,8 +62,9 @@ class Event:
 
 def events_in(name: str) -> Iterator[Event]:
     """The unbroken stretches of a file that are long enough for a case."""
+    fewest = 12 if name in _SHORT else _FEWEST_FRAMES
     for observations in gustfront.open_archive(DATA / "rain" / name):
-        if observations.sizes["time"] < _FEWEST_FRAMES:
+        if observations.sizes["time"] < fewest:
             continue
         rain = convert(observations, "rain_rate")
         if name.startswith("knmi"):
@@ -69,7 +74,7 @@ def events_in(name: str) -> Iterator[Event]:
         for part in np.split(
             np.arange(len(times)), np.flatnonzero(np.diff(times) > 1.2 * step) + 1
         ):
-            if len(part) >= _FEWEST_FRAMES:
+            if len(part) >= fewest:
                 yield Event(np.stack([read_frame(rain, i) for i in part]), km, step / MINUTE)
 
 
@@ -143,10 +148,12 @@ def plain_cases(name: str, sites: int, stride: int = 1, coarsen: int = 1) -> Ite
     for event in events_in(name):
         skip = stride if event.minutes == 5 else 1
         event = coarsened(event, coarsen) if event.km < 1.5 else event
-        leads = round(60 / event.minutes / skip)
+        leads = min(round(60 / event.minutes / skip), len(event.frames) // skip - 4)
+        # A large grid is mostly dry, and a small one has few places.
+        count = {"gothenburg/radar.nc": 60}.get(name, 8000 if name in _SHORT else sites)
         for now in range(3 * skip, len(event.frames) - leads * skip, round(50 / event.minutes)):
             if np.mean(event.frames[now] >= 1) > 0.005:
-                yield make_case(name.split("/")[0], event, now, leads, skip, sites)
+                yield make_case(name.split("/")[0], event, now, leads, skip, count)
 
 
 def coarsened(event: Event, factor: int) -> Event:

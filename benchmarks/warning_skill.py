@@ -1,7 +1,8 @@
 """How well warnings' chances verify: `python -m benchmarks.warning_skill [--side tune]`.
 
 Each case is an hour's forecast at random points and 10 km circles. A site counts if it was
-observed throughout and was not yet over the threshold.
+observed throughout and was not yet over the threshold. The side `others` has three radars that no
+weights learned from. `finland` is for weights from `warning_weights --without finland`.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import numpy as np
 
 from benchmarks.common import print_table
 from benchmarks.warning_cases import Case, cases_of, files_of, observed_totals, plain_cases
-from gustfront.alerts.chances import totals
+from gustfront.alerts.chances import network, totals
 from gustfront.alerts.chances.rates import rate_chances, rate_features
 
 RATES, AMOUNTS = (2, 8, 30), (2, 10)
@@ -65,7 +66,8 @@ def scored(rows: np.ndarray) -> dict[str, str]:
     return {
         "events": f"{event.sum():.0f}",
         "bins": str(len(gaps)),
-        "worst bin": f"{max(gaps, key=abs):+.3f}",
+        "worst bin": f"{max(gaps, key=abs, default=np.nan):+.3f}",
+        "clear: chance, hit": f"{chance[plain == 0].mean():.1%}, {event[plain == 0].mean():.1%}",
         "Brier ratio": f"{ratio:.2f}",
         "caught at 30%": f"{event @ (chance >= 0.3) / max(event.sum(), 1):.0%}",
         "caught by plain": f"{event @ plain / max(event.sum(), 1):.0%}",
@@ -100,11 +102,13 @@ def total_bias(cases: Sequence[Case]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", choices=["tune", "test"], default="test")
+    parser.add_argument("--side", choices=["tune", "test", "finland", "others"], default="test")
     parser.add_argument("--stride", type=int, default=1, help="use every nth 5-minute frame")
     parser.add_argument("--coarsen", type=int, default=1, help="average 1 km pixels by this factor")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the cases between runs")
+    parser.add_argument("--weights", type=Path, help="in place of those that ship")
     given = parser.parse_args()
+    network.WEIGHTS = given.weights or network.WEIGHTS
     make = partial(plain_cases, sites=SITES, stride=given.stride, coarsen=given.coarsen)
     cases = cases_of(files_of(given.side), make, given.cache)
     sources = {

@@ -84,7 +84,7 @@ def test_a_probability_decides_where_there_is_one_and_the_field_where_not(tmp_pa
     assert 0.65 <= table.probability[0] < 0.95  # the likelier of two leads has 0.65
     table = gustfront.warn(nowcast(), sites)
     assert list(table.status) == ["clear", "clear"]
-    assert "its field decides" in table.note[0]
+    assert "its best estimate is used" in table.note[0]
     sites = site_file(tmp_path, site | odds[0] | {"threshold": 15})
     with pytest.raises(GustfrontError, match="forecast again with thresholds=15,20"):
         gustfront.warn(nowcast(chances=True), sites)
@@ -258,7 +258,7 @@ def test_warn_writes_series_fields_areas_and_a_log_that_goes_on(cli, tmp_path, r
 def test_warn_overwrites_nothing_of_the_users(tmp_path):
     sites = site_file(tmp_path, {"name": "A", "threshold": 8, **at_pixel(10, 10)})
     (tmp_path / "rain_rate.tif").write_text("mine")
-    with pytest.raises(GustfrontError, match="is not from warn"):
+    with pytest.raises(GustfrontError, match="did not write it"):
         gustfront.warn(nowcast(), sites, out=tmp_path)
 
 

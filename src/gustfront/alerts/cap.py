@@ -131,7 +131,7 @@ class CapFeed:
 
 
 def _is_due(event: Event, previous: _Sent | None, now: datetime) -> bool:
-    if previous is None:  # the end of a warning that nobody was told of is no news
+    if previous is None:  # a warning that was never sent needs no cancellation
         return event.event in ("issued", "updated")
     if (event.sequence, event.event) != (previous.event.sequence, previous.event.event):
         return True

@@ -71,10 +71,11 @@ def catchments(
     The columns are `site`, `start`, `end`, `kind`, `expected`, the quantiles `q10`, `q50` and `q90`
     of the step, `total_q10` to `total_q90` of the sum since the forecast's start, and `member_0`
     and so on. An observed row has its value in every member, so each column is one whole series.
-    What is not known is NaN. The options that are not listed here are those of `forecast`.
+    What is not known is NaN, and so is
+    rain that a faulty feed hid. The options that are not listed here are those of `forecast`.
 
     Args:
-        sites: A shapefile, GeoPackage or any other list of sites. It needs no rules.
+        sites: A shapefile, GeoPackage or any other list of sites. Rules are not needed.
         step: The length of each step. By default the input's.
         past: How far back the observed rows reach, if the input does.
         members: By default 24, from models that give members.
@@ -86,10 +87,10 @@ def catchments(
         out = Path(out).expanduser()
         refuse_to_overwrite(out, [sites, *sources_of(observations)])
         if out.suffix.lower() != ".csv":
-            raise GustfrontError(f"{out}: the table's name ends in .csv")
+            raise GustfrontError(f"cannot write {out}", "give --out a name that ends in .csv")
     own = step_of(observations)
     if own is None:
-        raise GustfrontError("one frame does not tell how long its rain lasted", "give more frames")
+        raise GustfrontError("the time step cannot be found from one frame", "give more frames")
     length, back = (
         own if step is None else parse_duration(step, "step"),
         parse_duration(past, "past"),
@@ -110,10 +111,12 @@ def catchments(
     pixels, start = SitePixels(areas, stream.grid), stream.reference_time
     if not pixels.on_grid.all():
         names = [area.name for area, on in zip(areas, pixels.on_grid, strict=True) if not on]
-        log.warning("%d of the areas are off the grid, such as %r", len(names), names[0])
+        log.warning("%d of the areas are outside the grid, such as %r", len(names), names[0])
     count = int(min(back, start - times_of(observations)[0] + own) // length)
     if (count + len(stream.lead_times)) * len(areas) > _MOST_ROWS:
-        raise GustfrontError(f"the table is past the limit of {_MOST_ROWS:,} rows", "give --step")
+        raise GustfrontError(
+            f"the table would have more than {_MOST_ROWS:,} rows", "give a longer --step"
+        )
     ends = start + length * np.arange(1 - count, len(stream.lead_times) + 1)
     rates = sound_frames(inputs.observed, start - back - _LEAD_IN, start)
     if inputs.stations is not None:
@@ -150,8 +153,8 @@ def _box_around(areas: Sequence[Site], grid: Grid) -> tuple[float, ...] | None:
 def _observed(rates: xr.Dataset, pixels: SitePixels, edges: Times, step: np.timedelta64) -> Field:
     """mm `(step, site)` between `edges`.
 
-    A frame stands for the time since the one before. After a longer gap than history is taken
-    across, it stands for its own step, and the rest of the gap is unknown.
+    A frame stands for the time since the one before. After a gap of more than `MAX_GAP` steps it
+    stands for one step only, and the rest of the gap is unknown.
     """
     rates, times = on_forecast_grid(rates, pixels.grid), times_of(rates)
     lengths = np.diff(times, prepend=times[0] - step)

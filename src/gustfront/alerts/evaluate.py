@@ -221,27 +221,31 @@ def _why_unknown(
 def _remark(sampler: SiteSampler, each: SiteRule, decision: _Decision, column: int) -> str | None:
     stations = sampler.stations
     if each.rule.probability is not None and np.isnan(decision.chance[column]):
-        return "this model gives no probabilities, so its field decides"
+        return "this model gives no probabilities, so its best estimate is used"
     if (
         each.rule.period is not None
         and sampler.stream.thresholds
         and np.isnan(decision.chance[column])
     ):
-        return "the forecast has too few thresholds for a total's chance, so its field decides"
+        return (
+            "the forecast has too few thresholds for a total's chance, so its best estimate is used"
+        )
     if sampler.doubtful[each.site]:
         return _doubt(sampler, each.site)
     if each.rule.has_direction and (
         stations is None or np.isnan(stations.directions[:, stations.nearest[each.site]]).any()
     ):
-        return "the direction is variable or unknown, so the whole speed counts"
+        return "the direction is variable or unknown, so the full wind speed is used"
     if decision.inflow[column]:
-        return "some of the weather here will come from outside coverage, so the chance is used"
+        return (
+            "some of the weather here will come from outside coverage, so the probability is used"
+        )
     return None
 
 
 def _doubt(sampler: SiteSampler, site: int) -> str:
     if (stations := sampler.stations) is None:
-        return "the newest scan has no good value here"
+        return "the newest scan has no valid value here"
     name, age = stations.names[stations.nearest[site]], stations.ages[stations.nearest[site]]
     if np.isnan(age):
         return f"the station {name} has no recent reading"

@@ -12,6 +12,7 @@ import numpy as np
 
 from gustfront.alerts.records import iso, number
 from gustfront.alerts.sampling.sampler import SiteSampler
+from gustfront.core.arrays import THREADS
 from gustfront.core.forecasts import ForecastStream, Lead
 from gustfront.core.times import MINUTE
 from gustfront.io.atomic import atomic_output
@@ -45,7 +46,7 @@ def tiff_names(stream: ForecastStream) -> list[str]:
 
 
 def into_tiffs(stream: ForecastStream, folder: Path) -> ForecastStream:
-    """As its leads are taken they become bands, of one file for the field and each threshold."""
+    """Each lead is written as a band when it is read. The field and each threshold have a file."""
     return replace(stream, leads=_written(stream, folder))
 
 
@@ -64,6 +65,7 @@ def _written(stream: ForecastStream, folder: Path) -> Iterator[Lead]:
         "transform": rasterio.Affine(grid.dx, 0, left, 0, -grid.dy, top),
         "compress": "deflate",
         "zlevel": 1,
+        "num_threads": THREADS,
         "tiled": True,
         "interleave": "band",
         "bigtiff": "if_safer",

@@ -56,7 +56,7 @@ class Event(WarningState):
     event: Kind
     time: datetime = Field(description="The reference time of the forecast behind it.")
     model: str
-    replay: bool = Field(default=False, description="True if it is of past weather.")
+    replay: bool = Field(default=False, description="True if it is about past weather.")
 
 
 class _InForce(BaseModel):
@@ -245,9 +245,12 @@ class WarningLog:
                 current.id, current.issued = last.id, last.issued
                 if assessment.status != "warning" and not why_not and last.status == "warning":
                     current.status = "warning"
-                    current.note = "held until the forecast has stayed well under the rule"
+                    current.note = "kept until the forecasts have stayed well below the rule"
                 elif assessment.status == "clear":
-                    current.status, current.note = "unknown", "not yet clear for long enough"
+                    current.status, current.note = (
+                        "unknown",
+                        "the forecasts have not yet been clear for long enough",
+                    )
             statuses.append(current)
         return statuses
 

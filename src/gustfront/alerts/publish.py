@@ -50,7 +50,11 @@ class Publisher:
             self._pixels, self._rain = SitePixels(self.sites, stream.grid), {}
             if off := list(itertools.compress(self.sites, ~self._pixels.on_grid)):
                 names = ", ".join(repr(site.name) for site in off[:3]) + ", ..." * (len(off) > 3)
-                log.warning("off the grid (%s), so always unknown: %s", where(stream.grid), names)
+                log.warning(
+                    "these sites are outside the grid (%s), so they are always unknown: %s",
+                    where(stream.grid),
+                    names,
+                )
         return SiteSampler(stream, self.sites, self._pixels)
 
     def publish(

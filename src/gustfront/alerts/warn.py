@@ -47,13 +47,13 @@ def warn(
 ) -> pd.DataFrame:
     """A row for each rule at each site: its status, expected start, peak and probability.
 
-    `stale` is true if the forecast says nothing of now. Every status is then `unknown`, unless
+    `stale` is true if the forecast is not current. Every status is then `unknown`, unless
     `replay` is true too: the statuses are then those of the forecast's own time.
 
     Args:
-        forecast: A file or dataset, ours or anyone's.
-        sites: A table, GeoJSON, shapefile, GeoPackage or TOML. A service's config will do.
-        observed: The rain so far, which totals need.
+        forecast: A file or dataset, from gustfront or from another program.
+        sites: A table, GeoJSON, shapefile, GeoPackage or TOML. It can be the service's config.
+        observed: The observed rain. Rules with a total need it.
         threshold: For the sites that have no rule of their own.
         out: A folder for `series.csv`, GeoTIFFs, `warnings.geojson` and the log. Later forecasts
             into the same folder update and clear its warnings.
@@ -68,7 +68,7 @@ def warn(
     if webhook is not None and out is None:
         raise GustfrontError("a webhook needs a folder for the log of its events", "give --out")
     if replay and stale_after is not None:
-        raise GustfrontError("a replay is never stale", "leave out --stale-after")
+        raise GustfrontError("a replay has no age limit", "leave out --stale-after")
     origin = forecast if isinstance(forecast, xr.Dataset) else Path(forecast).expanduser()
     if isinstance(origin, Path) and origin.is_dir() and not is_zarr(origin):
         raise GustfrontError(
@@ -90,7 +90,8 @@ def warn(
         log.warning("%s", fault)
     if observed is None and reach:
         notify(
-            "a total includes the rain that has already fallen", "give its files with --observed"
+            "a total includes the rain that has already fallen, which was not given",
+            "give its files with --observed",
         )
 
     if folder is not None:
@@ -159,7 +160,7 @@ def _with_present(leads: Iterator[Lead], frame: Field) -> Iterator[Lead]:
 
 def _check(folder: Path, stream: ForecastStream, inputs: list[PathLike]) -> None:
     if (folder / "state" / "service.json").exists():
-        raise GustfrontError(f"{folder} is a service's output", "name another folder")
+        raise GustfrontError(f"{folder} is the output folder of a service", "name another folder")
     for name in (
         "series.csv",
         "warnings.geojson",
@@ -170,7 +171,7 @@ def _check(folder: Path, stream: ForecastStream, inputs: list[PathLike]) -> None
         refuse_to_overwrite(folder / name, inputs)
         if (folder / name).exists() and not (folder / "state" / "warnings.json").exists():
             raise GustfrontError(
-                f"{folder / name} exists and is not from warn", "name another folder"
+                f"{folder / name} exists, and `warn` did not write it", "name another folder"
             )
 
 

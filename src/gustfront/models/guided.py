@@ -36,7 +36,8 @@ def note_unguided(
     unguided = sum(not known_at(runs, time, names) for time in times) if runs else 0
     if unguided and unguided == len(times):
         raise GustfrontError(
-            "no case has guidance: no run with the models' fields had arrived and reached past it",
+            "no case has guidance: at each case's time, no run with the needed fields had arrived "
+            "or all had ended",
             "check the times of the runs, or give --guidance-delay",
         )
     return [f"{unguided} of the {len(times)} cases had no guidance."] if unguided else []

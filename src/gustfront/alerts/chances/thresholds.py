@@ -27,7 +27,10 @@ def thresholds_for(
 
 
 def check_thresholds(sites: Sequence[Site], stream: ForecastStream) -> None:
-    """A smooth field would call clear what its own probability would warn of."""
+    """A rule with a probability is refused if the forecast cannot give that probability.
+
+    The best estimate is smooth, so to use it instead could give a false `clear`.
+    """
     held, quantity = stream.thresholds, stream.quantity
     distinct = {each.rule: each for each in rules_of(sites, quantity)}
     for index, rule, _, level in distinct.values() if held else ():

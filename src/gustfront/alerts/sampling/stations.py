@@ -1,4 +1,4 @@
-"""The stations of a forecast, and the sites that they speak for."""
+"""The stations of a forecast, and the sites that take their values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

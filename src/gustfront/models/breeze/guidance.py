@@ -24,7 +24,7 @@ _SIGMAS = 2.563
 
 
 def blend(own: PointForecast, record: Record, sample: Sampler) -> PointForecast:
-    """Each side weighs by the inverse of its error variance, minus the eddies that both miss."""
+    """Each is weighted by the inverse of its error variance, without the turbulence both miss."""
     minutes = np.append(_PAST, own.minutes)
     guided, usual_ratio = sample("wind_gust" if record.gusts else "wind_speed", minutes), 1.0
     if record.gusts and np.isnan(guided).all():

@@ -1,4 +1,4 @@
-"""Members: draws from each point's distribution that hang together in time and space."""
+"""Members: draws from each point's distribution that are correlated in time and space."""
 
 from collections.abc import Iterator
 

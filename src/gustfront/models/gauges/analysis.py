@@ -40,9 +40,9 @@ _SMOOTHING_KM = 2.0
 _BUCKET_MM, _SAMPLING = 0.05, 0.15
 """A gauge resolves about 0.1 mm, and a point differs from its pixel by some 15%."""
 _OUTLIER = 2.5
-"""A gauge that the others miss by more standard deviations than this is trusted less."""
+"""A gauge that is further from the estimate of the others, in standard deviations, weighs less."""
 _TRACE_MM = 0.05
-_BLOCKED_UNDER_MM, _ABSURD_MM, _ABSURD_RATIO, _NEAR_KM = 2.0, 5.0, 10.0, 30.0
+_BLOCKED_UNDER_MM, _IMPLAUSIBLE_MM, _IMPLAUSIBLE_RATIO, _NEAR_KM = 2.0, 5.0, 10.0, 30.0
 _MAX_GAUGES = 2000
 
 
@@ -127,7 +127,7 @@ class Pairs:
         return Pairs(down, right, mm, dict(zip(self.terms, terms, strict=True)))
 
 
-def sound(pairs: Pairs) -> tuple[Pairs, int]:
+def working(pairs: Pairs) -> tuple[Pairs, int]:
     """The gauges that have a total, lie under the radar and are not faulty; and how many are."""
     pairs = pairs[~np.isnan(pairs.mm + pairs.terms["total"])]
     faults = _faulty(pairs)
@@ -138,12 +138,14 @@ def _faulty(pairs: Pairs) -> NDArray[np.bool_]:
     """Gauges that stay dry in steady rain, and those with a downpour that nothing else shows."""
     radar = pairs.terms["total"], pairs.terms["smooth"]
     least, most = np.minimum(*radar), np.maximum(*radar)
-    blocked = (least >= _BLOCKED_UNDER_MM) & (pairs.mm < least / (2 * _ABSURD_RATIO))
-    absurd = pairs.mm > _ABSURD_MM + _ABSURD_RATIO * most
-    if absurd.any():  # the radar may be blind there, so wet neighbours clear a gauge
-        near = pairs[absurd].nearest(pairs, 4, _NEAR_KM)[:, 1:]
-        absurd[absurd] = np.median(np.append(pairs.mm, 0)[near], axis=1) < pairs.mm[absurd] / 4
-    return np.asarray(blocked | absurd)
+    blocked = (least >= _BLOCKED_UNDER_MM) & (pairs.mm < least / (2 * _IMPLAUSIBLE_RATIO))
+    implausible = pairs.mm > _IMPLAUSIBLE_MM + _IMPLAUSIBLE_RATIO * most
+    if implausible.any():  # the radar may be blind there, so a gauge with wet neighbours is kept
+        near = pairs[implausible].nearest(pairs, 4, _NEAR_KM)[:, 1:]
+        implausible[implausible] = (
+            np.median(np.append(pairs.mm, 0)[near], axis=1) < pairs.mm[implausible] / 4
+        )
+    return np.asarray(blocked | implausible)
 
 
 @dataclass(frozen=True)
@@ -177,8 +179,8 @@ class Fit:
 
 
 def fit(pairs: Pairs, spreads: Spreads = ANALYSIS) -> Fit | None:
-    """None if no sound gauge under the radar says anything of its error."""
-    pairs, faults = sound(pairs)
+    """None if no working gauge under the radar says anything of its error."""
+    pairs, faults = working(pairs)
     if not pairs.is_wet.any():
         return None
     wet = pairs[pairs.is_wet]

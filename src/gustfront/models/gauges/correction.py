@@ -23,7 +23,7 @@ from gustfront.models.gauges.analysis import (
     STORM,
     Pairs,
     Values,
-    sound,
+    working,
 )
 from gustfront.models.gauges.totals import Period, compare, frames_in
 
@@ -82,7 +82,7 @@ def _recent_pairs(
     while len(found) < _MOST_PERIODS:
         if (compared := compare(frames_in(observations, period), gauges, period, step)) is None:
             break
-        pairs, faults = sound(compared[1])
+        pairs, faults = working(compared[1])
         found.append((pairs[pairs.is_wet], faults))
         if not 0 < sum(each.merged(REGION).mm.size for each, _ in found) < _ENOUGH_REGIONS:
             break

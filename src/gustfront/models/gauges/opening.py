@@ -28,7 +28,7 @@ def open_gauges(gauges: GaugesLike, **options: Unpack[ReadKeywords]) -> xr.Datas
         return opened
     for name in (name for name, value in options.items() if value is not None):
         raise GustfrontError(
-            f"the gauges are read already, so {name} has no effect", "leave it out"
+            f"the gauges are already a dataset, so {name} has no effect", "leave it out"
         )
     has_places = {"lon", "lat"} <= set(gauges.variables)
     if "rain_rate" not in gauges or set(gauges["rain_rate"].dims) != set(DIMS) or not has_places:

@@ -176,7 +176,7 @@ def _blur(layer: Field, sigma: float) -> Field:
 
 
 def _filled(total: Field, weight: Field) -> Field:
-    """The weighted mean over the smallest area that has weight, so a gap is filled from its rim."""
+    """The weighted mean over the smallest area that has weight, so a gap fills from its edge."""
     if max(total.shape) <= 2:
         return np.full_like(total, total.sum() / (weight.sum() + _TINY))
     halved = [np.asarray(cv2.pyrDown(layer), np.float32) for layer in (total, weight)]

@@ -18,7 +18,7 @@ from gustfront.models.drift.pyramid import local_mean, resize, shares_reaching
 from gustfront.models.drift.signal import RAIN, SLACK, from_signal, to_signal
 
 FADE_MINUTES = 60.0
-"""Past its last frame a run gives way to the radar in this time."""
+"""Past its last frame a run loses its weight in this time."""
 REGION_KM = 100.0
 _UNCORRECTED_KM, _EDGE_KM = 16.0, 8.0
 _USUAL_RAIN = to_signal(np.array([2], np.float32), RAIN)
@@ -85,7 +85,7 @@ class CorrectedRun:
 
     def describe(self) -> str:
         if not self.alignment.pairs:
-            return "has no past to compare with the radar, and is not corrected"
+            return "has no earlier frames to compare with the radar, and is not corrected"
         east, south = -CELL_KM * self.alignment.offsets.mean((0, 1))
         lag, (rate,) = self.alignment.lag, from_signal(self.record.corrected(_USUAL_RAIN), RAIN)
         return (

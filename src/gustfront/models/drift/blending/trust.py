@@ -1,7 +1,7 @@
 """How far guidance is trusted, by scale and lead, and how its chances join the radar's.
 
 A small perceptron, fitted by `benchmarks.blending.fit_trust`, reads the run's record. It never sees
-a map, so all that it can learn is how much to believe. The code runs on NumPy or on torch.
+a map, so it can only learn the weights of the blend. The code runs on NumPy or on torch.
 """
 
 from collections.abc import Mapping
