@@ -96,10 +96,11 @@ def predict_with_totals(
         first, snapshots = first_of(snapshots)
         has_members &= first.members is not None
 
+    present, shown = window.frames[-1], request.members
+
     def adding_up(tile: Region) -> Drawing:
-        present, shown = window.frames[-1][tile], request.members
         return partial(
-            with_depths, plan=plan, present=present, motion=motion, members=shown, region=tile
+            with_depths, plan=plan, present=present[tile], motion=motion, members=shown, region=tile
         )
 
     leads = then(snapshots, adding_up, grid, margin)

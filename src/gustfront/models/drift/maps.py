@@ -85,8 +85,10 @@ class Mapper:
     """Whether several threads may draw at once."""
 
     def __init__(self, network: NumpyDrift, past: Past, levels: Field) -> None:
-        self.network, self.past, self.thresholds = network, past, fixed_thresholds(past.quantity)
+        self.network, self.thresholds = network, fixed_thresholds(past.quantity)
         self.scene = {name: table[None] for name, table in describe(past).items()}
+        # The older frames are let go, since a continent's are large.
+        self.past = replace(past, frames=past.frames[-1:], ages=past.ages[-1:])
         self.lattice = self.scene["flow"].shape[1:3]
         self.levels, order = np.unique(
             np.concatenate([self.thresholds, levels]), return_inverse=True

@@ -44,7 +44,8 @@ class Track:
 
         def move(index: int) -> tuple[Field, Pyramid]:
             frame = paths[index - 1].fetch(signals[index]) if index else signals[0]
-            return frame, Pyramid(frame, finest)
+            # Only the newest two and the oldest are ever compared cell by cell.
+            return frame, Pyramid(frame, max(finest, 1 < index < len(signals) - 1))
 
         moved, pyramids = zip(*for_each(move, range(len(signals)), signals[0]), strict=True)
         return cls(signals, moved, pyramids, hours, flow)
@@ -67,22 +68,20 @@ class Track:
 
 def follow(
     cells: Sequence[Field], hours: Sequence[float], quantity: Quantity, moves: bool
-) -> Track:
-    """From frames on cells and their ages, oldest first."""
+) -> tuple[Field, list[Field]]:
+    """The flow, and the signals newest first. From frames on cells and their ages, oldest first."""
     signals = for_each(partial(to_signal, quantity=quantity), cells[::-1], cells[0])
     rows, columns = cells[0].shape
-    flow = np.zeros((2, rows // NODE, columns // NODE), np.float32)
-    if moves:
-        clutter = _standing_out(reduce(np.minimum, signals))
-        guess = _first_guess(
-            [_without(clutter, frame, quantity.nothing) for frame in cells], hours, quantity
-        )
-        tracked = [_without(clutter, signal, 0) for signal in signals]
-        level, window = _SECOND_GUESS
-        equations = Track.along(guess, tracked, hours[::-1], level).equations(level)
-        del tracked
-        flow = guess + _bounded(refine(guess, equations, window)[0] - guess)
-    return Track.along(flow, signals, hours[::-1])
+    if not moves:
+        return np.zeros((2, rows // NODE, columns // NODE), np.float32), signals
+    clutter = _standing_out(reduce(np.minimum, signals))
+    guess = _first_guess(
+        [_without(clutter, frame, quantity.nothing) for frame in cells], hours, quantity
+    )
+    tracked = [_without(clutter, signal, 0) for signal in signals]
+    level, window = _SECOND_GUESS
+    equations = Track.along(guess, tracked, hours[::-1], level).equations(level)
+    return guess + _bounded(refine(guess, equations, window)[0] - guess), signals
 
 
 def _first_guess(cells: Sequence[Field], hours: Sequence[float], quantity: Quantity) -> Field:

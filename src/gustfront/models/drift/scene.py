@@ -57,11 +57,10 @@ def describe(past: Past) -> dict[str, Field]:
     """The network's inputs, by the names in `TABLES`."""
     # In two steps, so that a continent's cells are let go before its pixels are needed.
     tables, finest = _on_cells(past)
-    last = np.empty(past.shape, np.float32)
+    last = resize(finest, past.shape)
     for top in range(0, len(last), _BAND):
-        last[top : top + _BAND] = to_signal(past.frames[-1][top : top + _BAND], past.quantity)
-    if (unseen := np.isnan(last)).any():
-        np.copyto(last, resize(finest, last.shape), where=unseen)
+        signal = to_signal(past.frames[-1][top : top + _BAND], past.quantity)
+        np.copyto(last[top : top + _BAND], signal, where=~np.isnan(signal))
     return {"pixels": last[..., None], **tables}
 
 
@@ -69,18 +68,19 @@ def _on_cells(past: Past) -> tuple[dict[str, Field], Field]:
     """All tables but `pixels`, and the newest signal on cells with its holes filled."""
     hours = [float(age) / 60 for age in past.ages]
     cells = for_each(partial(to_cells, spacing=past.spacing), past.frames, past.frames[-1])
-    track = follow(cells, hours, past.quantity, past.moves)
+    flow, signals = follow(cells, hours, past.quantity, past.moves)
     del cells
-    pyramid, flow, now = track.pyramids[0], track.flow, track.moved[0]
+    track = Track.along(flow, signals, hours[::-1])
+    pyramid, now = track.pyramids[0], signals[0]
     jobs: list[Callable[[Track], Any]] = [
-        *(statistics.by_level, statistics.memory, Track.other_flows),
-        *(statistics.in_place, statistics.shapes, statistics.strain),
+        *(statistics.memory, statistics.in_place, statistics.by_level),
+        *(Track.other_flows, statistics.shapes, statistics.strain),
     ]
-    levels, memory, (departures, evidence), (place, ground), shapes, strain = for_each(
+    memory, (place, ground), levels, (departures, evidence), shapes, strain = for_each(
         methodcaller("__call__", track), jobs, now
     )
     sampling = max(past.km, _FINEST_KM) / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
-    del track
+    del track, signals
 
     # The flow is a whole velocity, and the other velocities are small beside it.
     velocities = [0.2 * flow, *departures, *statistics.gradients(levels)]

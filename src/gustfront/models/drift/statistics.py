@@ -77,9 +77,10 @@ def memory(track: Track) -> list[Field]:
     newest, previous, oldest = (track.pyramids[index] for index in (0, 1, -1))
     lattice, planes = track.flow.shape[1:], []
 
-    def regional(level: int, *products: Field) -> Field:
+    def regional(level: int, *pairs: tuple[Field, Field | int]) -> Field:
+        """The local mean of each pair's product."""
         weight = (newest.shares[level] * oldest.shares[level]) ** 2
-        sums = np.dstack([resize(weight * product, lattice) for product in products])
+        sums = np.dstack([resize(first * second * weight, lattice) for first, second in pairs])
         return np.moveaxis(blur(sums, 2.5) + 0.15 * blur(sums, 8), -1, 0)
 
     for level in range(4):
@@ -87,8 +88,10 @@ def memory(track: Track) -> list[Field]:
             each.own[level] - resize(each.own[level + 1], each.own[level].shape)
             for each in (newest, previous, oldest)
         )
-        products = [a * a, c * c, (a - b) ** 2, (a - c) ** 2, newest.own[level]]
-        power, before, recent, lasting, rain = regional(level, *products)
+        b -= a
+        power, before, recent, lasting, rain = regional(
+            level, (a, a), (c, c), (b, b), (d := a - c, d), (newest.own[level], 1)
+        )
         for lost, index in ((recent, 1), (lasting, -1)):
             share = lost / (power + before + 1e-5) + 0.01
             planes.append(np.log(share * _pace(track.hours[index], 1)) + 1)
@@ -96,13 +99,11 @@ def memory(track: Track) -> list[Field]:
     for level in range(1, 5):
         late = newest.own[level] - previous.own[level]
         early = previous.own[level] - oldest.own[level]
-        products = [late * late, early * early, late * early]
+        pairs = [(late, late), (early, early), (late, early)]
         if level in (2, 3):  # does growth travel with the rain, or stay over the same ground?
             way = np.dstack([resize(part, late.shape) for part in track.flow])
-            products.append(
-                late * (shifted(early, way * track.hours[-1] / 2 ** (level + 1)) - early)
-            )
-        first, second, *shared = regional(level, *products)
+            pairs.append((late, shifted(early, way * track.hours[-1] / 2 ** (level + 1)) - early))
+        first, second, *shared = regional(level, *pairs)
         planes += [3 * each / np.sqrt(first * second + 1e-10) for each in shared]
     return planes
 
