@@ -111,7 +111,7 @@ def too_little_history(model: Model, time: np.datetime64, found: int) -> Gustfro
 
 
 def with_surroundings(
-    observations: xr.Dataset, region: Region, needs: Needs, lead: np.timedelta64
+    observations: xr.Dataset, region: Region, margin: float, lead: np.timedelta64
 ) -> xr.Dataset:
     """The rows and columns of `region`, and all around them that its forecast depends on.
 
@@ -121,7 +121,7 @@ def with_surroundings(
     grid = Grid.of(observations)
     if is_national(grid.shape):
         return observations
-    reach = _FASTEST_WEATHER * (lead / np.timedelta64(1, "s")) + needs.margin
+    reach = _FASTEST_WEATHER * (lead / np.timedelta64(1, "s")) + margin
     y, x = widened(region, [reach / side for side in grid.spacing or (1000, 1000)], grid.shape)
     return observations.isel(y=y, x=x)
 

@@ -64,6 +64,8 @@ class Needs:
 
     With `math.inf` it is shown the whole grid, so that a region has the values of the whole.
     """
+    guided_margin: float | None = None
+    """In place of `margin`, when there is guidance."""
     tiled: bool = False
     """Whether `predict` gives `TiledLeads`, which a cluster can share out."""
     valid: ValidRange | None = None

@@ -100,7 +100,8 @@ def stream_forecast(
     if options.bbox is not None:
         region = grid.select(options.bbox)
         if inputs.stations is None:  # with gauges all is kept, since distant ones count too
-            around = with_surroundings(observations, region, model.needs, lead_times[-1])
+            margin = (model.needs.guided_margin if inputs.guidance else None) or model.needs.margin
+            around = with_surroundings(observations, region, margin, lead_times[-1])
             inputs = replace(inputs, observed=around)
         grid = grid.crop(*region)
     prepared = prepare(inputs, model, last, cadence, monitor)

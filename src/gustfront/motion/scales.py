@@ -29,7 +29,9 @@ def mismatch(images: Sequence[Field], seen: Sequence[Field], ages: Sequence[floa
         east, south = (cv2.Sobel(mean, -1, *order, scale=scale) for order in ((1, 0), (0, 1)))
         weight = cv2.erode(seen[newer] * seen[older], None) ** 2 * np.float32(0.85**newer)  # type: ignore[call-overload]
         a, b = weight * east, weight * south
-        sums += np.stack([a * east, a * south, b * south, a * change, b * change])
+        pairs = (a, east), (a, south), (b, south), (a, change), (b, change)
+        for total, (first, second) in zip(sums, pairs, strict=True):
+            total += first * second
     return sums
 
 

@@ -61,6 +61,7 @@ class PretrainedDrift:
         probabilistic=True,
         heavy_thresholds=True,
         margin=math.inf,
+        guided_margin=100_000.0,  # blending a whole continent would take minutes
         tiled=True,
         valid=ValidRange(("rain_rate", "reflectivity"), PIXEL_KM, STEP_MINUTES),
         guidance=("rain_rate",),

@@ -1,7 +1,7 @@
 """The recent frames moved to where their weather is now, and the motion of each size of feature."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -78,10 +78,10 @@ def follow(
     guess = _first_guess(
         [_without(clutter, frame, quantity.nothing) for frame in cells], hours, quantity
     )
-    tracked = [_without(clutter, signal, 0) for signal in signals]
     level, window = _SECOND_GUESS
-    equations = Track.along(guess, tracked, hours[::-1], level).equations(level)
-    return guess + _bounded(refine(guess, equations, window)[0] - guess), signals
+    first = Track.along(guess, [_without(clutter, s, 0) for s in signals], hours[::-1], level)
+    first = replace(first, unmoved=(), moved=())
+    return guess + _bounded(refine(guess, first.equations(level), window)[0] - guess), signals
 
 
 def _first_guess(cells: Sequence[Field], hours: Sequence[float], quantity: Quantity) -> Field:

@@ -48,7 +48,8 @@ class Noise:
 
     def __init__(self, texture: Texture, region: Region, count: int, seed: int) -> None:
         self._shape, self._region, self._minutes = texture.shape, region, 0.0
-        self._grain = np.minimum(np.array(texture.spacing) / _FINEST_KM, 1)
+        grain = np.array(texture.spacing) / _FINEST_KM
+        self._grain = np.where(grain < 0.85, grain, 1)  # slight thinning would only cost time
         height, width = km = np.array(texture.spacing) / self._grain
         # A small grid needs only room for its draws to lie side by side.
         sides = np.minimum(4 * self._grain * self._shape, _PERIOD_KM / km).clip(64)

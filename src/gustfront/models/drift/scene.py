@@ -6,10 +6,9 @@ weights serves every radar.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from operator import methodcaller
 from typing import Any
 
 import cv2
@@ -72,15 +71,20 @@ def _on_cells(past: Past) -> tuple[dict[str, Field], Field]:
     del cells
     track = Track.along(flow, signals, hours[::-1])
     pyramid, now = track.pyramids[0], signals[0]
-    jobs: list[Callable[[Track], Any]] = [
-        *(statistics.memory, statistics.in_place, statistics.by_level),
-        *(Track.other_flows, statistics.shapes, statistics.strain),
-    ]
-    memory, (place, ground), levels, (departures, evidence), shapes, strain = for_each(
-        methodcaller("__call__", track), jobs, now
-    )
     sampling = max(past.km, _FINEST_KM) / CELL_KM, 6 * track.hours[1], 3 * track.hours[-1]
+    jobs: dict[int, Callable[[], Any]] = {
+        0: partial(statistics.memory, track),
+        1: partial(statistics.in_place, track),
+        2: track.other_flows,
+        3: partial(statistics.shapes, track),
+        4: partial(statistics.by_level, replace(track, pyramids=[pyramid], unmoved=signals[:2])),
+    }
+    strain = statistics.strain(track)
+    # What only finished jobs have read is let go, since a continent's planes are large.
     del track, signals
+    memory, (place, ground), (departures, evidence), shapes, levels = for_each(
+        lambda number: jobs.pop(number)(), list(jobs), now
+    )
 
     # The flow is a whole velocity, and the other velocities are small beside it.
     velocities = [0.2 * flow, *departures, *statistics.gradients(levels)]

@@ -88,10 +88,10 @@ def memory(track: Track) -> list[Field]:
             each.own[level] - resize(each.own[level + 1], each.own[level].shape)
             for each in (newest, previous, oldest)
         )
+        power, before, rain = regional(level, (a, a), (c, c), (newest.own[level], 1))
         b -= a
-        power, before, recent, lasting, rain = regional(
-            level, (a, a), (c, c), (b, b), (d := a - c, d), (newest.own[level], 1)
-        )
+        c -= a
+        recent, lasting = regional(level, (b, b), (c, c))
         for lost, index in ((recent, 1), (lasting, -1)):
             share = lost / (power + before + 1e-5) + 0.01
             planes.append(np.log(share * _pace(track.hours[index], 1)) + 1)
