@@ -23,6 +23,8 @@ from gustfront.models.drift import maps
 from gustfront.models.drift.model import PretrainedDrift
 from gustfront.models.drift.planes import DetailedPlanes, Planes
 from gustfront.models.stream import ForecastOptions, stream_forecast
+from tests.models.test_blending import guidance
+from tests.models.test_blending import radar as blended_radar
 from tests.weather import lonlat_dataset, showers
 
 ENSEMBLE = {"lead": "20min", "members": 3, "totals": "10min"}
@@ -87,9 +89,9 @@ def test_tiles_and_a_region_have_the_values_of_the_whole(radar, continental, mod
 def test_a_region_is_spared_distant_points_and_keeps_its_cutoffs(continental, monkeypatch):
     frames = 4 * showers((24, 2400), range(3), (1, 0))
     radar = gustfront.as_observations(lonlat_dataset(frames))
-    points, centres = [], maps._centres
+    points, centres = [], maps.centres
     monkeypatch.setattr(
-        maps, "_centres", lambda i, shape: points.append(len(i)) or centres(i, shape)
+        maps, "centres", lambda i, shape: points.append(len(i)) or centres(i, shape)
     )
     whole = gustfront.forecast(radar, lead="5min")
     everywhere = sum(points)
@@ -98,6 +100,18 @@ def test_a_region_is_spared_distant_points_and_keeps_its_cutoffs(continental, mo
     inside = gustfront.forecast(radar, lead="5min", bbox=(5.81, 52.61, 6.61, 52.91))
     assert_equal_but_for_rounding(inside, whole.isel(y=slice(5, 20), x=slice(41, 81)))
     assert sum(points) < everywhere / 4
+
+
+@pytest.mark.parametrize(("seed", "rain_error"), [(0, 0.06), (1, 0.01)], ids=["right", "useless"])
+def test_a_continent_is_blended_coarsely_and_keeps_the_radars_detail(monkeypatch, seed, rain_error):
+    options = {"lead": "10min", "step": "5min", "thresholds": [1, 4]}
+    options["guidance"] = guidance(east=10, seed=seed)
+    whole = gustfront.forecast(blended_radar(), **options)
+    monkeypatch.setattr(tiles, "NATIONAL_PIXELS", 2000)  # a stride of four, as on MRMS
+    tiled = gustfront.forecast(blended_radar(), **options)
+    errors = abs(tiled - whole).mean() / whole.mean()
+    assert errors["probability"] < 0.02 and errors["rain_rate"] < rain_error
+    assert abs(tiled["guidance_weight"] - whole["guidance_weight"]).max() < 0.05
 
 
 @pytest.mark.parametrize("name", ["a.nc", "a.zarr"])

@@ -75,6 +75,9 @@ class _Start:
 
 
 class LongRangeMapper(Mapper):
+    closest = 1.0
+    """The least stride of the maps of `from_radar`."""
+
     def draw(self, hours: float, region: Region | None = None) -> CompactMaps:
         if hours <= NETWORK_HOURS:
             return super().draw(hours, region)
@@ -84,7 +87,9 @@ class LongRangeMapper(Mapper):
     def from_radar(self, hours: float) -> Maps:
         """With the chances of all of `self.levels`."""
         if hours <= NETWORK_HOURS:
-            return self.from_network(hours, np.arange(len(self.levels))).expanded()
+            return self.from_network(
+                hours, np.arange(len(self.levels)), None, self.closest
+            ).expanded()
         start, lead = self._start, np.full((1, 1, 1), hours, np.float32)
         chances = later_chances(np, stored_weights(WEIGHTS), *self.parts(hours), lead)
         offsets = start.maps.offsets + start.velocity * np.float32(hours - NETWORK_HOURS)

@@ -101,16 +101,20 @@ class Mapper:
         """Outside `region`, if one is given, the maps may be rough."""
         return self.from_network(hours, self.asked, region)
 
+    def stride(self, hours: float) -> float:
+        """The pixels from one point to the next."""
+        stride = _DETAIL_KM * hours**_DETAIL_BY_LEAD / self.past.km
+        return stride if stride > 1.25 else 1  # slight thinning would blur, and save little
+
     def from_network(
-        self, hours: float, rows: NDArray[np.intp], region: Region | None = None
+        self, hours: float, rows: NDArray[np.intp], region: Region | None = None, closest: float = 1
     ) -> CompactMaps:
-        """With the chances of those rows of `self.levels`."""
+        """With the chances of those rows of `self.levels`, at points `closest` or more apart."""
         look_up, grid = self.network.look_up, self.past.shape
         steered, rough, peaks = self._on_lattice(hours)
         offsets = np.ascontiguousarray(steered.transpose(1, 2, 0))[None]
 
-        stride = _DETAIL_KM * hours**_DETAIL_BY_LEAD / self.past.km
-        stride = stride if stride > 1.25 else 1  # slight thinning would blur, and save little
+        stride = max(self.stride(hours), closest)
         shape = math.ceil(grid[0] / stride), math.ceil(grid[1] / stride)
         near_rain = (rough[self.fixed[0]] > WORTH_DETAIL) | (peaks[0] >= self.thresholds[0])
         chosen, counted = self._choose(near_rain, shape, region)
@@ -119,25 +123,25 @@ class Mapper:
         odds = np.empty((len(self.fixed), len(chosen)), np.int16)
 
         def evaluate(part: slice) -> tuple[int, Field]:
-            points = _centres(chosen[part], shape)
+            points = centres(chosen[part], shape)
             fine = self._chances(points, look_up(offsets, points), hours)[:, 0]
             chances[:, part], fixed = fine[rows], fine[self.fixed]
             np.multiply(log_odds(fixed), 1024, out=odds[:, part], casting="unsafe")
             some = np.flatnonzero(counted[part])
             return sums_by_node(fixed.take(some, 1), points.take(some, 2), self.lattice)
 
-        cuts = cutoffs(in_threads(evaluate, _chunks(len(chosen))), len(odds), self.lattice, hours)
+        cuts = cutoffs(in_threads(evaluate, chunks(len(chosen))), len(odds), self.lattice, hours)
         cuts, signal = 1024 * cuts[None], np.empty((1, len(chosen)), np.float32)
 
         def estimate(part: slice) -> None:
-            points = _centres(chosen[part], shape)
+            points = centres(chosen[part], shape)
             found = crossing(odds[:, part] - look_up(cuts, points)[:, 0], self.thresholds)
             if self.past.quantity.name == "rain_rate":
                 # Where rain is even, so are the chances of heavier rain: a cut would pass them all.
                 np.minimum(found, look_up(peaks[1][None, ..., None], points)[0, 0], out=found)
             signal[0, part] = found
 
-        in_threads(estimate, _chunks(len(chosen)))
+        in_threads(estimate, chunks(len(chosen)))
         dry = Planes.of(np.zeros((1, *self.lattice), np.float32))
         return CompactMaps(
             DetailedPlanes(signal, whole(shape), shape, dry, chosen),
@@ -151,12 +155,12 @@ class Mapper:
         nodes = np.arange(math.prod(self.lattice))
 
         def evaluate(part: slice) -> tuple[Field, Field, Field]:
-            points = _centres(nodes[part], self.lattice)
+            points = centres(nodes[part], self.lattice)
             offsets = self.network.steer(self.scene, points, np.full_like(points[:1], hours))
             peaks = self.network.look_up(self._peaks[None], points + offsets[:2])
             return offsets, self._chances(points, offsets, hours), peaks
 
-        parts = zip(*in_threads(evaluate, _chunks(len(nodes))), strict=True)
+        parts = zip(*in_threads(evaluate, chunks(len(nodes))), strict=True)
         return [np.concat(each, -1).reshape(-1, *self.lattice) for each in parts]
 
     def _choose(
@@ -187,11 +191,11 @@ class Mapper:
         return self.network.beyond_coverage(self.scene, origins)
 
 
-def _chunks(count: int) -> list[slice]:
+def chunks(count: int) -> list[slice]:
     return [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
 
 
-def _centres(indices: NDArray[np.intp], shape: Sequence[int]) -> Field:
+def centres(indices: NDArray[np.intp], shape: Sequence[int]) -> Field:
     """`(2, 1, point)`: the places of a grid's pixels, from their flat indices."""
     rows = indices // shape[1]
     places = np.array([indices - rows * shape[1], rows], np.float32)[:, None]

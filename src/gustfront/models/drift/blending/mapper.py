@@ -7,20 +7,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gustfront.core import tiles
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.grid import Grid
 from gustfront.core.guidance import GuidanceRun
 from gustfront.core.observations import times_of
-from gustfront.core.tiles import Region
+from gustfront.core.tiles import Region, is_national
 from gustfront.core.times import MINUTE, format_time
 from gustfront.core.windows import Window, read_frame
 from gustfront.models.drift.blending.advice import FADE_MINUTES, REGION_KM, Advice, CorrectedRun
 from gustfront.models.drift.blending.alignment import Radar
+from gustfront.models.drift.blending.detail import with_radar_detail
 from gustfront.models.drift.blending.placing import CELL_KM, Ground, PlacedRun
 from gustfront.models.drift.blending.trust import WEIGHTS, combine, trust
 from gustfront.models.drift.long_range import LongRangeMapper, background, stored_weights
-from gustfront.models.drift.maps import CompactMaps, Maps
+from gustfront.models.drift.maps import NETWORK_HOURS, CompactMaps, Maps
 from gustfront.models.drift.numpy_network import NumpyDrift
 from gustfront.models.drift.planes import Planes
 from gustfront.models.drift.pyramid import local_mean, resize
@@ -81,26 +83,41 @@ class BlendingMapper(LongRangeMapper):
         super().__init__(network, past, levels)
         self.window, self.ground = window, Ground(window.grid, past.spacing, window.time)
         self.radar = _radar_of(window, self.ground)
+        if not is_national(past.shape):
+            self.closest = math.sqrt(math.prod(past.shape) / tiles.NATIONAL_PIXELS)
         self.floors = FLOOR * background(self.levels)
         self.corrected: dict[GuidanceRun, CorrectedRun | None] = {}
 
     def draw(self, hours: float, region: Region | None = None) -> CompactMaps:
         """They also say how the guidance was corrected, and how far it was trusted."""
-        maps, weight = self._blend(hours)
+        radar = self.from_radar(hours)
+        maps, weight = self._blend(hours, radar)
+        blended = CompactMaps.of(maps)
+        if hours <= NETWORK_HOURS and self.stride(hours) < self.closest:
+            fine = self.from_network(hours, self.asked, region)
+            taken = _taken(_believed(weight))
+            blended = replace(
+                blended,
+                signal=with_radar_detail(
+                    self.network, taken, maps.signal[None], radar.signal[None], fine.signal, np.inf
+                ),
+                chances=with_radar_detail(
+                    self.network, weight, maps.chances, radar.chances[self.asked], fine.chances, 1
+                ),
+            )
         corrections = "; ".join(
             f"the run of {format_time(run.issued)} UTC {corrected.describe()}"
             for run, corrected in self.corrected.items()
             if corrected
         )
         return replace(
-            CompactMaps.of(maps),
+            blended,
             guidance_weight=Planes.of(weight[None]),
             about_guidance={"comment": corrections},
         )
 
-    def _blend(self, hours: float) -> tuple[Maps, Field]:
+    def _blend(self, hours: float, radar: Maps) -> tuple[Maps, Field]:
         """The maps, and the guidance's share of them on the lattice."""
-        radar = self.from_radar(hours)
         if not (weighed := self._weigh_runs(60 * hours, radar)):
             nothing = np.zeros(self.lattice, np.float32)
             return replace(radar, chances=radar.chances[self.asked]), nothing
@@ -115,8 +132,7 @@ class BlendingMapper(LongRangeMapper):
         for each, say in chosen[1:]:
             chances += resize(say, shape) * each.blend(own, self.floors, shape)
         informed = np.sum([say * each.weight for each, say in chosen], axis=0)
-        # A doubtful run may shade the chances, but should not move the rain of the best estimate.
-        believed = np.interp(informed, _BELIEVED, (0, 1)).astype(np.float32)
+        believed = _believed(informed)
         signal = resize(radar.signal, shape)
         if believed.any():
             basis = chances
@@ -126,7 +142,7 @@ class BlendingMapper(LongRangeMapper):
                     [a + doubt * (resize(b, shape) - a) for a, b in zip(chances, own, strict=True)]
                 )
             blended = self._with_detail(self.best_estimate(basis, hours), *chosen[0])
-            signal = signal + resize((5 * believed).clip(max=1), shape) * (blended - signal)
+            signal = signal + resize(_taken(believed), shape) * (blended - signal)
         # Only guidance that is believed may say that unseen weather is dry.
         regional = local_mean(informed, np.ones_like(informed), REGION_KM / CELL_KM)
         around = np.maximum(informed, np.minimum(regional, 4 * informed))
@@ -210,6 +226,16 @@ class BlendingMapper(LongRangeMapper):
         within = best.run.record.corrected(said).clip(edges[above - 1], edges[above] - 10 * SLACK)
         signal.ravel()[wet] += weight.ravel()[wet] * (within - own)
         return signal
+
+
+def _believed(weight: Field) -> Field:
+    """A doubtful run may shade the chances, but should not move the rain of the best estimate."""
+    return np.interp(weight, _BELIEVED, (0, 1)).astype(np.float32)
+
+
+def _taken(believed: Field) -> Field:
+    """The share of the best estimate that comes from blended chances."""
+    return (5 * believed).clip(max=1)
 
 
 def _radar_of(window: Window, ground: Ground) -> Radar:
