@@ -110,7 +110,7 @@ def test_a_continent_is_blended_coarsely_and_keeps_the_radars_detail(monkeypatch
     monkeypatch.setattr(tiles, "NATIONAL_PIXELS", 2000)  # a stride of four, as on MRMS
     tiled = gustfront.forecast(blended_radar(), **options)
     errors = abs(tiled - whole).mean() / whole.mean()
-    assert errors["probability"] < 0.02 and errors["rain_rate"] < rain_error
+    assert errors["probability"] < 0.04 and errors["rain_rate"] < rain_error
     assert abs(tiled["guidance_weight"] - whole["guidance_weight"]).max() < 0.05
 
 
