@@ -8,12 +8,12 @@ from itertools import starmap
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field, in_threads
+from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Extra, Lead
 from gustfront.core.quantities import Quantity
 from gustfront.core.tiles import Region
 from gustfront.models.drift.maps import CompactMaps
-from gustfront.models.drift.members import Distribution
+from gustfront.models.drift.members import draw_members
 from gustfront.models.drift.noise import Noise, Texture
 from gustfront.models.drift.planes import Planes
 from gustfront.models.drift.signal import SLACK, fixed_thresholds, physical, working
@@ -27,14 +27,16 @@ class Ensemble:
     members: int
     seed: int
     texture: Texture
+    rows: NDArray[np.intp]
+    """Of the maps' chances, for each fixed threshold."""
 
 
 @dataclass(frozen=True)
 class TileDrawing:
-    """With an `ensemble`, the maps' chances start with those of the fixed thresholds."""
-
     quantity: Quantity
     thresholds: Field
+    rows: NDArray[np.intp]
+    """Of the maps' chances, for each threshold."""
     ensemble: Ensemble | None
     grid: tuple[int, int]
     tile: Region
@@ -62,11 +64,12 @@ class TileDrawing:
         field[unknown] = np.nan
 
         chances = list(self._on_tile(maps.chances))
-        probability = self._probability(chances[len(chances) - len(self.thresholds) :], unknown)
+        probability = self._probability([chances[row] for row in self.rows], unknown)
         members = None
-        if noise is not None:
+        if noise and self.ensemble:
             noise.advance(minutes, *self._on_tile(maps.offsets))
-            members = self._members(chances, noise, unknown)
+            fixed = [chances[row] for row in self.ensemble.rows]
+            members = draw_members(self.ensemble.members, fixed, noise, unknown, quantity)
         extras = {}
         if maps.guidance_weight is not None:
             weight = np.rint(next(self._on_tile(maps.guidance_weight)) * _WEIGHT_STEPS)
@@ -91,22 +94,3 @@ class TileDrawing:
                 plane[:] = threshold <= quantity.nothing
             ceiling = np.minimum(plane, ceiling, out=plane)
         return probability
-
-    def _members(self, chances: list[Field], noise: Noise, unknown: NDArray[np.bool_]) -> Field:
-        """Each pair shares a noise with opposite signs, so a few span the distribution."""
-        assert self.ensemble is not None
-        members = np.empty((self.ensemble.members, *unknown.shape), np.float32)
-        dry = np.full(unknown.shape, self.quantity.nothing, np.float32)
-        dry[unknown] = np.nan
-        distribution = Distribution(chances, fixed_thresholds(working(self.quantity)), unknown)
-
-        def draw_pair(pair: int) -> None:
-            draws = noise.draw(pair)
-            for member in members[2 * pair : 2 * pair + 2]:
-                wet, signals = distribution.pick(draws)
-                member[:] = dry
-                member.ravel()[wet] = physical(signals, self.quantity)
-                np.invert(draws, out=draws)
-
-        in_threads(draw_pair, range(-(-len(members) // 2)))
-        return members

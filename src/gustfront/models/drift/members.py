@@ -3,53 +3,81 @@
 So members agree with the probabilities by construction, and the noise only lends them structure.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field
+from gustfront.core.arrays import Field, in_threads
+from gustfront.core.quantities import Quantity
 from gustfront.models.drift.cutoffs import log_odds
-from gustfront.models.drift.noise import TOP_RANK, Ranks
+from gustfront.models.drift.noise import TOP_RANK, Noise, Ranks
+from gustfront.models.drift.signal import fixed_thresholds, physical, working
+
+_VALUES = 400_000
+"""Members times pixels at a time, so that they stay in cache."""
 
 
-class Distribution:
-    """Of each pixel at one lead: the chances of reaching the signals `thresholds`."""
+def draw_members(
+    count: int, chances: Sequence[Field], noise: Noise, unknown: np.ndarray, quantity: Quantity
+) -> Field:
+    """`(member, y, x)`, from the chances of the fixed thresholds.
 
-    def __init__(self, chances: Iterable[Field], thresholds: Field, unknown: np.ndarray) -> None:
-        """The `unknown` pixels reach none."""
-        self._thresholds, self._gaps = thresholds, np.diff(thresholds)
-        # The last threshold is the most that is plausible, so nothing passes it.
-        self._ranks = np.zeros((len(thresholds), unknown.size), np.uint16)
-        self._reached = 0
-        for ranks, chance in zip(self._ranks[:-1], chances, strict=False):
-            cv2.multiply(chance, (TOP_RANK,), ranks.reshape(chance.shape), dtype=cv2.CV_16U)
-            ranks[unknown.ravel()] = 0
-            if not ranks.max():
-                break
-            self._reached += 1
+    Each pair shares a noise with opposite signs, so a few members span the distribution.
+    """
+    thresholds, columns = fixed_thresholds(working(quantity)), unknown.shape[1]
+    members = np.empty((count, *unknown.shape), np.float32)
+    height = max(_VALUES // (count * columns), 1)
 
-    def pick(self, draws: Ranks) -> tuple[NDArray[np.intp], Field]:
-        """The flat indices of the pixels whose draw reaches any threshold, and their signals.
+    def draw_rows(top: int) -> None:
+        rows = slice(top, top + height)
+        hidden = unknown[rows].ravel()
+        members[:, rows] = np.where(unknown[rows], np.float32(np.nan), np.float32(quantity.nothing))
+        if hidden.all():
+            return
+        ranks = _ranks_of([chance[rows].ravel() for chance in chances[:-1]], hidden)
+        draws = np.empty((count, len(hidden)), np.uint16)
+        noise.draw(rows, out=draws[::2])
+        np.invert(draws[: count - 1 : 2], out=draws[1::2])
+        member, pixel, signals = _pick(ranks, draws, thresholds)
+        member *= unknown.size
+        member += pixel
+        members.ravel()[top * columns :][member] = physical(signals, quantity)
 
-        Between two thresholds, the signal is linear in the log odds of reaching it.
-        """
-        draws = draws.ravel()
-        passed = np.less(draws, self._ranks[0])
-        wet, count = np.flatnonzero(passed), np.zeros(len(draws), np.uint8)
-        for ranks in self._ranks[1 : self._reached]:
-            count += np.less(draws, ranks, out=passed).view(np.uint8)
-        lower = count.take(wet).astype(np.intp)
-        slots, odds, flat = lower * len(draws) + wet, _odds_of_ranks(), self._ranks.ravel()
-        high = odds.take(flat.take(slots))
-        low = odds.take(flat[len(draws) :].take(slots))
-        share = high - odds.take(draws.take(wet))
-        high -= low
-        share /= np.maximum(high, 1e-6, out=high)
-        share = share.clip(0, 1, out=share) * self._gaps.take(lower)
-        return wet, np.add(share, self._thresholds.take(lower), out=share)
+    in_threads(draw_rows, range(0, len(unknown), height))
+    return members
+
+
+def _ranks_of(chances: list[Field], hidden: np.ndarray) -> Ranks:
+    """`(threshold, pixel)`: a draw under that reaches the threshold. The last row is all 0."""
+    scaled = np.array([*chances, np.zeros_like(chances[0])])
+    scaled *= np.float32(TOP_RANK) * ~hidden
+    scaled += 0.5
+    ranks = scaled.astype(np.uint16)
+    return ranks[: max(np.flatnonzero(ranks.max(1)), default=0) + 2]
+
+
+def _pick(
+    ranks: Ranks, draws: Ranks, thresholds: Field
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Field]:
+    """The member, the pixel and the signal of each draw that reaches any threshold.
+
+    Between two thresholds, the signal is linear in the log odds of reaching it.
+    """
+    passed, pixels = np.less(draws, ranks[0]), ranks.shape[1]
+    wet, count = np.flatnonzero(passed), np.zeros(draws.shape, np.uint8)
+    for each in ranks[1:-1]:
+        count += np.less(draws, each, out=passed).view(np.uint8)
+    member = wet // pixels
+    pixel, lower = wet - member * pixels, count.take(wet).astype(np.intp)
+    slots, odds, flat = lower * pixels + pixel, _odds_of_ranks(), ranks.ravel()
+    high, low = odds.take(flat.take(slots)), odds.take(flat[pixels:].take(slots))
+    share = high - odds.take(draws.take(wet))
+    high -= low
+    share /= high.clip(1e-6, np.inf, out=high)
+    share = share.clip(0, 1, out=share) * np.diff(thresholds).take(lower)
+    return member, pixel, np.add(share, thresholds.take(lower), out=share)
 
 
 @cache

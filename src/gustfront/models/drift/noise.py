@@ -88,26 +88,34 @@ class Noise:
         self._fields = in_threads(field, range(len(self._spectra)))
         self._origins = self._origins_of(east, south)
 
-    def draw(self, number: int) -> Ranks:
-        (height, width), (down, across) = self._size, _PLACES[number % len(_PLACES)]
-        field = self._fields[number // len(_PLACES)]
-        moved = field[down * height // 4 :, across * width // 4 :][:height, :width]
-        method = cv2.INTER_NEAREST if self._origins[1] is None else cv2.INTER_CUBIC
-        return np.asarray(cv2.remap(moved, *self._origins, method, None, cv2.BORDER_WRAP))
+    def draw(self, rows: slice, out: Ranks) -> None:
+        """Fill `(draw, pixel)` for some rows of the region."""
+        (height, width), origins = self._size, self._origins[rows]
+        for number, draws in enumerate(out):
+            down, across = _PLACES[number % len(_PLACES)]
+            field = self._fields[number // len(_PLACES)]
+            top, left = down * height // 4, across * width // 4
+            if origins.ndim == 2:
+                field.ravel()[top * 2 * width + left :].take(origins.ravel(), None, draws, "clip")
+            else:
+                part, edge = field[top : top + height, left : left + width], cv2.BORDER_WRAP
+                draws[:] = cv2.remap(part, origins, None, cv2.INTER_CUBIC, None, edge).ravel()
 
-    def _origins_of(self, *offsets: Field) -> tuple[np.ndarray, np.ndarray | None]:
-        """Where in the noise each pixel's weather is, as OpenCV's fixed-point maps."""
+    def _origins_of(self, *offsets: Field) -> np.ndarray:
+        """Where in a field each pixel's weather is: a flat index, or for finer pixels x and y."""
         places = []
         for axis, offset in zip((1, 0), offsets, strict=True):
             span, period, grain = self._region[axis], self._size[axis], self._grain[axis]
             own = (np.arange(span.start, span.stop) * grain % period).astype(np.float32)
             place = offset * np.float32(grain * self._shape[axis] / 2)
             place += own if axis else own[:, None]
-            place -= period * np.floor(place * np.float32(1 / period))
+            place = np.rint(place, out=place) if self._grain.min() == 1 else place
+            place -= period * np.floor(place / period)
             places.append(place)
-        nearest = bool(self._grain.min() == 1)
-        whole, fractions = cv2.convertMaps(*places, cv2.CV_16SC2, nninterpolation=nearest)  # type: ignore[call-overload]
-        return whole, None if nearest else fractions
+        east, south = places
+        if self._grain.min() < 1:
+            return np.dstack(places)
+        return (south * (2 * self._size[1]) + east).astype(np.intp)
 
 
 def _ranks(normal: Field) -> Ranks:

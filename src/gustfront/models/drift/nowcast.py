@@ -52,18 +52,21 @@ def nowcast(
     thresholds = np.array(request.thresholds).clip(-1e6, 1e6).astype(np.float32)
     within = thresholds.clip(*quantity.plausible)
     asked = to_signal(linear(within, quantity), past.quantity).clip(fixed[0])
-    mapper = mapper_for(network, past, np.concatenate([fixed, asked]) if request.members else asked)
+    wanted = np.concatenate([asked, fixed]) if request.members else asked
+    levels, rows = np.unique(wanted, return_inverse=True)
+    mapper = mapper_for(network, past, levels)
     ensemble = None
     if request.members:
         texture = Texture.of(mapper.scene["pixels"][0, ..., 0], past.spacing)
-        ensemble = Ensemble(request.members, request.seed, texture)
+        ensemble = Ensemble(request.members, request.seed, texture, rows[len(asked) :])
 
     def part(minutes: float) -> Callable[[Region], tuple[float, CompactMaps]]:
         maps = mapper.draw(minutes / 60, request.region)
         return lambda tile: (minutes, maps.cut(tile, grid))
 
     def drawing(tile: Region) -> TileDrawing:
-        return TileDrawing(quantity, thresholds, ensemble, grid, tile, np.isnan(present[tile]))
+        own, unobserved = rows[: len(asked)], np.isnan(present[tile])
+        return TileDrawing(quantity, thresholds, own, ensemble, grid, tile, unobserved)
 
     leads = (request.leads * step).tolist()
     # A continent's lead has points enough for all the cores, and is too large to hold twice.
