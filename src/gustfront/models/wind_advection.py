@@ -1,5 +1,6 @@
 """AOD carried along a given wind: what a dust forecast has to beat."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -49,6 +50,7 @@ class WindAdvection:
         one_of=WINDS,
         guidance=WIND_FIELDS,
         fills_gaps=True,
+        margin=math.inf,  # the nodes of its wind are spread over all that it reads
     )
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:

@@ -1,5 +1,6 @@
 """The model `haze`."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,8 +32,7 @@ class Haze:
         guidance=WIND_FIELDS,
         fills_gaps=True,
         lookback=LOOKBACK,
-        # It is fitted to all that it reads, so a small region needs much around it.
-        margin=1_000_000.0,
+        margin=math.inf,  # it is fitted to all that it reads
     )
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
