@@ -93,5 +93,7 @@ def _likely_pixels(series: SiteSeries, sites: Indices, levels: Field, leads: sli
 def _in_window(single: Field, minutes: Field) -> Field:
     """With errors correlated in time as they are at a station."""
     # Any distribution will do that gives these chances. This one is logistic, and never below 0.
-    distribution = _CENTRE + log_odds(np.float32(LEVELS))[:, None, None] + log_odds(single)
+    distribution = (
+        _CENTRE + log_odds(np.array(LEVELS, np.float32))[:, None, None] + log_odds(single)
+    )
     return chance_in_window(distribution, minutes, _CENTRE) * (np.maximum.accumulate(single) > 0)

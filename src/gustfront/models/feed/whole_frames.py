@@ -48,7 +48,7 @@ def whole_frame_faults(
 def _is_zeroed(frame: Field) -> bool:
     if _sample(frame).max(initial=0, where=~np.isnan(_sample(frame))) > 0:
         return False
-    return not (frame > 0).any() and np.count_nonzero(frame == 0) >= _FEWEST_PIXELS
+    return not (frame > 0).any() and int(np.count_nonzero(frame == 0)) >= _FEWEST_PIXELS
 
 
 def _repeats(frame: Field, before: Field) -> bool:
