@@ -9,7 +9,6 @@ import gustfront
 from gustfront.cli.options import (
     GAUGES,
     GaugePeriod,
-    GaugesAndGuidance,
     GaugeUnit,
     Inputs,
     Zr,
@@ -18,14 +17,6 @@ from gustfront.cli.options import (
     take_table_options,
 )
 from gustfront.cli.reading import reads_files
-
-Gauges = Annotated[list[str] | None, GAUGES]
-
-
-def read_gauges(
-    gauges: list[str] | None, unit: str | None, period: str | None, reading: dict[str, Any]
-) -> Any:
-    return GaugesAndGuidance(gauges, unit, period).opened(reading)["gauges"]
 
 
 @reads_files

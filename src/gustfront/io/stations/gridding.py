@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -64,7 +64,11 @@ class InverseDistance:
 
 
 def station_frames(
-    stations: xr.Dataset, source: str, options: ReadOptions, radar: Sequence[Frame]
+    stations: xr.Dataset,
+    source: str,
+    options: ReadOptions,
+    radar: Sequence[Frame],
+    used_options: frozenset[str] = frozenset(),
 ) -> list[Frame]:
     """A frame for each step that brought a reading, on the radar's grid if there is one."""
     radius = RADIUS if options.radius is None else parse_length(options.radius, "radius")
@@ -80,11 +84,11 @@ def station_frames(
     readings = readings_at(stations, _frame_times(stations, step, source), MAX_AGE)
     readings["reading"].attrs["radius_metres"] = radius
     spread, quantity = InverseDistance.of(readings, grid, radius), quantity_of(stations)
-    first = Frame(
-        None, grid, quantity, partial(spread, np.zeros(0, np.float32)), source, readings=readings
+    frame = partial(
+        Frame, source=source, event="stations", readings=readings, used_options=used_options
     )
     return [
-        replace(first, time=time, load=partial(spread, row), event="stations")
+        frame(time, grid, quantity, partial(spread, row))
         for time, row in zip(times_of(readings), readings["reading"].values, strict=True)
     ]
 

@@ -46,7 +46,6 @@ def for_grids(options: ReadOptions, tables: Sequence[Table]) -> ReadOptions:
 def _gridded(tables: Sequence[Table], options: ReadOptions, others: Sequence[Frame]) -> list[Frame]:
     radar = [frame for frame in others if frame.quantity.name in RADAR]
     source = next(str(table.path) for table in tables if table.has_readings)
-    frames = station_frames(read_stations(tables, options), source, options, radar)
     used = TABLE_OPTIONS | {"interval", "radius"} | (set() if radar else {"pixel_size"})
     used |= {name for table in tables for name in table.used_options}
-    return [frame.using(*used) for frame in frames]
+    return station_frames(read_stations(tables, options), source, options, radar, used)

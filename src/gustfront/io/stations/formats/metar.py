@@ -66,7 +66,7 @@ def metar_table(text: str, path: Path, options: ReadOptions) -> Table:
     for number, line in enumerate(text.split("\n"), start=1):
         found = _REPORT.search(line)
         if date := _DATE.search(line[: found.start()] if found else line[:20]):
-            near = _as_day(date) if date[3] else near
+            near = _as_day(*date.groups()) if date[3] else near
         if found is None:
             continue
         if near is None:
@@ -79,27 +79,29 @@ def metar_table(text: str, path: Path, options: ReadOptions) -> Table:
             bad_rows(f"{path}, line {number}: {found[0]!r} has no valid time")
             continue
         near = nearest
-        time = near + np.timedelta64(60 * hour + minute, "m")
-        rows[number] = (time, found[1].upper(), *_wind(found[5]))
+        rows[number] = (1440 * near + 60 * hour + minute, found[1].upper(), *_wind(found[5]))
     table = pd.DataFrame(list(rows.values()), list(rows), ["time", "station", *_ROLES])
+    table["time"] = table["time"].to_numpy(np.int64).astype("datetime64[m]").astype("datetime64[s]")
     conventions = Conventions({"speed": "m/s", "gust": "m/s"}, from_airports=True)
     return Table(path, table, {r: [r] for r in table}, conventions, used_options=("first_time",))
 
 
-def _first_date(path: Path, options: ReadOptions) -> np.datetime64 | None:
+def _first_date(path: Path, options: ReadOptions) -> int | None:
+    """Days are counted from 1970 here, since plain numbers are much faster than NumPy's dates."""
     if options.first_time is not None:
-        return parse_time(options.first_time, "first time").astype("datetime64[D]")
-    return _as_day(found) if (found := _DATE.search(path.name)) else None
-
-
-def _as_day(date: re.Match[str]) -> np.datetime64:
-    """The middle of a month is near to all its days."""
-    return np.datetime64(f"{date[1]}-{date[2]}-01") + np.timedelta64(int(date[3] or 16) - 1, "D")
+        return int(parse_time(options.first_time, "first time").astype("datetime64[D]").astype(int))
+    return _as_day(*found.groups()) if (found := _DATE.search(path.name)) else None
 
 
 @lru_cache(maxsize=1024)
-def _nearest_day(near: np.datetime64, day: int) -> np.datetime64 | None:
-    months = near.astype("datetime64[M]") + np.array([0, 1, -1])
+def _as_day(year: str, month: str, day: str | None) -> int:
+    """The middle of a month is near to all its days."""
+    return int(np.datetime64(f"{year}-{month}-01").astype(int)) + int(day or 16) - 1
+
+
+@lru_cache(maxsize=1024)
+def _nearest_day(near: int, day: int) -> int | None:
+    months = np.datetime64(near, "D").astype("datetime64[M]") + np.array([0, 1, -1])
     days = months.astype("datetime64[D]") + (day - 1)
-    days = days[days.astype("datetime64[M]") == months]
-    return days[np.argmin(abs(days - near))] if len(days) else None
+    valid = days[days.astype("datetime64[M]") == months].astype(int)
+    return int(valid[np.argmin(abs(valid - near))]) if len(valid) else None
