@@ -62,7 +62,7 @@ def warn(
             "rule": row.rule,
             "status": f"{row.status} (past)" if row.replay else row.status,
             "start (UTC)": "" if row.start is None else f"{row.start:%Y-%m-%d %H:%M}",
-            "peak": "" if row.peak is None else f"{row.peak:.3g} {row.unit}".strip(),
+            "peak": "" if row.peak is None else f"{round(row.peak, 2):.3g} {row.unit}".strip(),
             "probability": "" if row.probability is None else f"{row.probability:.0%}",
             "basis": row.basis,
             "note": row.note or "",
