@@ -26,7 +26,7 @@ class Answer:
 def ours(model: str, case: Case) -> Answer:
     if model in ("persistence", "extrapolation"):
         return Answer(case.forecast(model))
-    nowcast = case.nowcast(model, members=drift_peers.MEMBERS)
+    nowcast = case.nowcast(model, members=drift_peers.MEMBERS).sel(threshold=list(THRESHOLDS))
     return Answer(*(nowcast[name].values for name in ("rain_rate", "probability", "members")))
 
 

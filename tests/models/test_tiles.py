@@ -3,8 +3,11 @@
 import os
 import signal
 import socket
+import tempfile
 import threading
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import distributed
 import numpy as np
@@ -120,6 +123,15 @@ def test_tiles_go_to_a_file(radar, continental, tmp_path, name):
     written = gustfront.forecast(radar, out=tmp_path / name, **ENSEMBLE)
     for variable, values in gustfront.forecast(radar, **ENSEMBLE).items():
         np.testing.assert_array_equal(written[variable], values)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has /dev/full")
+def test_a_full_temporary_folder_is_named(radar, continental, monkeypatch, tmp_path):
+    continental()
+    monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
+    with pytest.raises(GustfrontError, match=r"temporary file in .*No space.*TMPDIR"):
+        gustfront.forecast(radar, lead="5min", members=2, out=tmp_path / "a.nc")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_dead_radar_is_unknown_in_every_tile(radar, continental):

@@ -7,13 +7,10 @@ of the whole.
 
 import itertools
 import pickle
-import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import IO, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,6 +28,7 @@ from gustfront.core.tiles import (
     within,
 )
 from gustfront.core.workers import run_tasks
+from gustfront.io.spool import Spool, spool
 
 Drawing = Callable[[Iterator[Any]], Iterator[Lead]]
 """Makes one tile's leads. It is sent to a cluster, so it holds nothing of other tiles."""
@@ -125,15 +123,19 @@ class TiledLeads(InTiles):
 
     @cached_property
     def _leads(self) -> Iterator[Lead]:
+        # A generator lets go of `self` when it ends, and so leaves no cycle of large arrays.
         if self._is_one_piece:
-            return self.drawing(self.region)(cut(self.region) for cut in self.parts)
-        return map(self._whole_lead, self.parts) if self._is_lead_by_lead else self._gathered()
+            yield from self.drawing(self.region)(cut(self.region) for cut in self.parts)
+        elif self._is_lead_by_lead:
+            yield from map(self._whole_lead, self.parts)
+        else:
+            yield from self._gathered()
 
     def _whole_lead(self, cut: Callable[[Region], Any]) -> Lead:
         return self._joined(lambda n: next(self.drawing(t := self._tiles[n])(iter([cut(t)]))))
 
     def _gathered(self) -> Iterator[Lead]:
-        with _spool() as drawn:
+        with spool() as drawn:
             for number, (_, leads) in enumerate(self._tile_by_tile(_deflated_leads)):
                 for index, lead in enumerate(leads):
                     drawn.add((index, number), lead)
@@ -156,15 +158,16 @@ class TiledLeads(InTiles):
 
     def _tile_by_tile(self, job: Callable[..., Any]) -> Iterator[tuple[Region, Any]]:
         """The result of `job(tile, leads)` for each tile. Meanwhile the parts wait on disk."""
-        with _spool() as parts:
+
+        def tasks(parts: Spool) -> Iterator[tuple[Callable[[Any], Any], Any]]:
             for cut in self.parts:
                 for number, part in enumerate(in_threads(cut, self._tiles)):
                     parts.add(number, part)
-            tasks = (
-                (partial(job, tile), partial(_drawn, self.drawing(tile), parts.take(number)))
-                for number, tile in enumerate(self._tiles)
-            )
-            results = run_tasks(tasks, self.scheduler, _WORKERS_SECONDS)
+            for number, tile in enumerate(self._tiles):
+                yield partial(job, tile), partial(_drawn, self.drawing(tile), parts.take(number))
+
+        with spool() as parts:
+            results = run_tasks(tasks(parts), self.scheduler, _WORKERS_SECONDS)
             yield from zip(self._tiles, results, strict=True)
 
 
@@ -177,7 +180,7 @@ def then(
     return step(whole(shape))(leads)
 
 
-def cut_out(lead: Lead, region: Region) -> Lead:
+def _cut_out(lead: Lead, region: Region) -> Lead:
     return lead.map(lambda array: np.ascontiguousarray(array[..., *region], np.float32))
 
 
@@ -185,7 +188,7 @@ def _in_turn(
     first: Drawing, second: Drawing, inner: Region | None, parts: Iterator[Any]
 ) -> Iterator[Lead]:
     leads = second(first(parts))
-    return leads if inner is None else (cut_out(lead, inner) for lead in leads)
+    return leads if inner is None else (_cut_out(lead, inner) for lead in leads)
 
 
 def _drawn(drawing: Drawing, parts: list[bytes]) -> Iterator[Lead]:
@@ -207,31 +210,12 @@ def _inflated_lead(tiles: list[bytes], number: int) -> Lead:
 
 
 def _arrays_of(lead: Lead) -> list[Field]:
+    """Those on the grid."""
     arrays: list[Field] = []
-    lead.map(lambda array: arrays.append(array) or array)  # type: ignore[func-returns-value]
+
+    def noted(array: Field) -> Field:
+        arrays.append(array)
+        return array
+
+    lead.map(noted)
     return arrays
-
-
-class _Spool:
-    """Pickles in a file that no one else can open, to be read back in another order."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._places: dict[Any, list[tuple[int, int]]] = defaultdict(list)
-
-    def add(self, key: Any, item: Any) -> None:
-        start = self._file.seek(0, 2)
-        self._places[key].append((start, self._file.write(pickle.dumps(item, protocol=5))))
-
-    def take(self, key: Any) -> list[bytes]:
-        found = []
-        for start, size in self._places.pop(key):
-            self._file.seek(start)
-            found.append(self._file.read(size))
-        return found
-
-
-@contextmanager
-def _spool() -> Iterator[_Spool]:
-    with tempfile.TemporaryFile() as file:
-        yield _Spool(file)

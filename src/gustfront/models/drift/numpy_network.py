@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from gustfront.core.arrays import Field
 from gustfront.networks.drift.arithmetic import Arithmetic
 
-_BLOCK = 2016
-"""Points at a time, so that the activations stay in cache."""
-_SMALL_PRODUCT = 2**19 - 1
-"""OpenBLAS takes a second thread for more multiplications than this."""
+_GROUP = 96
+"""Points in one matrix product. For more, OpenBLAS would start threads that compete with ours."""
+_GROUPS = 24
+"""Groups at a time, so that the activations stay in cache."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,10 @@ class NumpyDrift(Arithmetic):
 
     def __init__(self, weights: Mapping[str, Field]) -> None:
         """`weights` is the state of a `Drift`."""
-        self._layers: dict[str, list[tuple[Field, Field]]] = {}
-        for name in {key.partition(".")[0] for key in weights}:
-            count = sum(key.startswith(name) for key in weights) // 2
-            # SiLU is h * (1 + tanh(h)) of half its input.
-            scales = [0.5] * (count - 1) + [1.0]
-            self._layers[name] = [
-                (scale * weights[f"{name}.{index}.weight"], scale * weights[f"{name}.{index}.bias"])
-                for index, scale in enumerate(scales)
-            ]
-        self._first_layers: dict[str, tuple[Field, Field, Field]] = {}
+        self._weights, self._perceptrons = weights, dict[str, _Perceptron]()
 
     def look_up(self, table: Field, points: Field) -> Field:
-        found = _interpolate(table, points).reshape(-1, table.shape[-1])
+        found = _interpolate(table, *_in_cells(table, points)).reshape(-1, table.shape[-1])
         found = found if table.shape[-1] == 1 else np.asarray(cv2.transpose(found))
         return found.reshape(-1, *points.shape[1:])
 
@@ -52,56 +44,69 @@ class NumpyDrift(Arithmetic):
         return _Unread(table, points)
 
     def perceptron(self, name: str, features: list[Any]) -> Field:
-        """The first layer is applied to the table of its `feature`, not to each point."""
         (unread,) = (each for each in features if isinstance(each, _Unread))
-        if name not in self._first_layers or self._first_layers[name][0] is not unread.table:
-            self._first_layers[name] = unread.table, *self._split_first_layer(name, features)
-        _, table, weight = self._first_layers[name]
-        given = np.concat([each for each in features if each is not unread])[:, 0]
-        later = self._layers[name][1:]
-        result = np.empty((len(later[-1][1]), given.shape[1]), np.float32)
-        for first in range(0, given.shape[1], _BLOCK):
-            block = slice(first, first + _BLOCK)
-            values = _product(weight, given[:, block], "F")
-            values += _interpolate(table, unread.points[..., block])[0].T
-            for weights, bias in later:
+        if name not in self._perceptrons or self._perceptrons[name].source is not unread.table:
+            own = np.repeat([each is unread for each in features], list(map(len, features)))
+            self._perceptrons[name] = _Perceptron(self._weights, name, unread.table, own)
+        return self._perceptrons[name]([each for each in features if each is not unread], unread)
+
+
+class _Perceptron:
+    """Its first layer is applied to the cells of a wide table, and only then interpolated."""
+
+    def __init__(
+        self, state: Mapping[str, Field], name: str, table: Field, own: np.ndarray
+    ) -> None:
+        """`own` marks the inputs that are the table's channels."""
+        count = sum(key.startswith(name) for key in state) // 2
+        # SiLU is h * (1 + tanh(h)) of half its input.
+        scales = [0.5] * (count - 1) + [1.0]
+        first, *weights = (s * state[f"{name}.{n}.weight"].T.copy() for n, s in enumerate(scales))
+        bias, *biases = (s * state[f"{name}.{n}.bias"] for n, s in enumerate(scales))
+        cells = table.reshape(-1, table.shape[-1])
+        grouped = np.pad(cells, ((0, -len(cells) % _GROUP), (0, 0))).reshape(-1, _GROUP, own.sum())
+        applied = (grouped @ first[own] + bias).reshape(-1, len(bias))[: len(cells)]
+        self.source, self._table = table, applied.reshape(*table.shape[:-1], -1)
+        self._first = first[~own]
+        self._layers = [(w, np.tile(b, (_GROUP, 1))) for w, b in zip(weights, biases, strict=True)]
+
+    def __call__(self, features: list[Field], unread: _Unread) -> Field:
+        count = unread.points.shape[-1]
+        given = np.empty((len(self._first) + 2, 1, count + -count % _GROUP), np.float32)
+        np.concat([*features, _in_cells(self._table, unread.points)], out=given[..., :count])
+        given[..., count:] = 0
+        groups = given.reshape(len(given), -1, _GROUP)
+        inputs, (x, y) = groups[:-2].transpose(1, 2, 0), groups[-2:]
+        result = np.empty((len(inputs), *self._layers[-1][1].shape), np.float32)
+        for first in range(0, len(inputs), _GROUPS):
+            some = slice(first, first + _GROUPS)
+            values = inputs[some] @ self._first
+            values += _interpolate(self._table, x[some], y[some])
+            for weight, bias in self._layers:
                 gate = np.tanh(values)
                 gate += 1
                 gate *= values
-                values = _product(weights, gate)
-                values += bias[:, None]
-            result[:, block] = values
-        return result[:, None]
-
-    def _split_first_layer(self, name: str, features: list[Any]) -> tuple[Field, Field]:
-        """The unread table's share of the layer with the bias, and the weights of the rest."""
-        weight, bias = self._layers[name][0]
-        is_unread = [isinstance(each, _Unread) for each in features]
-        own = np.repeat(is_unread, list(map(len, features)))
-        table = features[is_unread.index(True)].table
-        applied = _product(weight[:, own], table.reshape(-1, table.shape[-1]).T, "F").T + bias
-        return applied.reshape(*table.shape[:-1], -1), np.ascontiguousarray(weight[:, ~own])
+                values = gate @ weight
+                values += bias
+            result[some] = values
+        return np.asarray(cv2.transpose(result.reshape(-1, result.shape[-1])[:count]))[:, None]
 
 
-def _interpolate(table: Field, points: Field) -> Field:
+def _in_cells(table: Field, points: Field) -> Field:
+    """From -1 to 1 across the grid, to the table's columns and rows."""
+    scale, middle = _scale_and_middle(table.shape[1:3])
+    places = points * scale
+    places += middle
+    return places
+
+
+@lru_cache(64)
+def _scale_and_middle(shape: tuple[int, ...]) -> tuple[Any, Any]:
+    sides = np.array(shape[::-1], np.float32)[:, None, None]
+    return sides / 2, (sides - 1) / 2
+
+
+def _interpolate(table: Field, x: Field, y: Field) -> Field:
     """`(row, point, channel)`."""
-    _, rows, columns, channels = table.shape
-    x, y = points[0] * (columns / 2), points[1] * (rows / 2)
-    x += (columns - 1) / 2
-    y += (rows - 1) / 2
     found = cv2.remap(table[0], x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(found, np.float32).reshape(*x.shape, channels)
-
-
-def _product(weight: Field, values: Field, order: Literal["C", "F"] = "C") -> Field:
-    """`weight @ values`, as many products that are too small for BLAS to start its own threads.
-
-    Those gain nothing at this size, and would take the cores from ours.
-    """
-    result = np.empty((len(weight), values.shape[1]), np.float32, order)
-    size = max(_SMALL_PRODUCT // weight.size // 16, 1) * 16
-    most = values.shape[1] // size * size
-    left, out = (each[:, :most].reshape(len(each), -1, size) for each in (values, result))
-    np.matmul(weight, left.swapaxes(0, 1), out=out.swapaxes(0, 1))
-    result[:, most:] = weight @ values[:, most:]
-    return result
+    return np.asarray(found, np.float32).reshape(*x.shape, -1)
