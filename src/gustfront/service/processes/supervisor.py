@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import ModuleType
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 
 from gustfront.alerts.publish import Publisher
 from gustfront.core.errors import GustfrontError, log
