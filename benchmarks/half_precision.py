@@ -1,8 +1,9 @@
 """Every network of the papers' experiments in mixed precision, at its published size and grid.
 
-Each takes the forward pass of one training step on simulated weather, with random weights, in
-float32 and under autocast in both half precisions. It needs no GPU. The error is the root mean
-square difference from float32, relative to the output's own. It fails if a result is not finite.
+Each takes one training step on one sample of simulated weather, with random weights, in float32
+and under autocast in both half precisions. The error is the root mean square difference from the
+float32 output, relative to that output's own. It fails if a loss or a gradient is not finite.
+Without a CUDA GPU it imitates the rounding of one, and leaves out the backward pass.
 
 `--frames N` shortens the history and the leads, to save time. Further arguments pick networks.
 """
@@ -12,12 +13,14 @@ import logging
 import math
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import torch
 import xarray as xr
 from torch import Tensor
+from torch.autograd import grad
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import gustfront
 from benchmarks.common import print_table
@@ -47,42 +50,45 @@ _WEATHER = {
 class LikeGpu(TorchDispatchMode):
     """Products add up in float32 and round once, as on a GPU. A CPU's own are very slow."""
 
-    largest = 0.0
-    """The largest value that a product gave in half precision."""
-
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function.overloadpacket.__name__ not in _PRODUCTS or args[1].dtype not in HALVES:
             return function(*args, **kwargs or {})
         wide = function(*tree_map_only(Tensor, Tensor.float, args), **kwargs or {})
-        for each in tree_leaves(wide):
-            if each is not None and each.numel():
-                self.largest = max(self.largest, *(abs(float(end)) for end in each.aminmax()))
         return tree_map_only(Tensor, lambda each: each.to(args[1].dtype), wide)
 
 
-def check(recipe: Recipe, events: list[xr.Dataset]) -> Iterator[tuple[str, float, float]]:
-    """For each half precision: the output's error, which a loss of NaN spoils, and the peak."""
+def check(recipe: Recipe, events: list[xr.Dataset]) -> Iterator[tuple[str, float]]:
+    """The output's error in each half precision, or NaN if anything is not finite."""
     data = prepare(recipe, *events, None)
-    recipe = data.recipe
+    recipe, on_gpu = data.recipe, torch.cuda.is_available()
+    device = "cuda" if on_gpu else "cpu"
     torch.manual_seed(0)
     model = recipe.network.forecaster(recipe, data.scaling)
     model.calibrate([data.training.history(0)])
-    batch = list(map(torch.from_numpy, Samples(data.training, recipe, model)[[(0, 0, 0)]]))
+    arrays = Samples(data.training, recipe, model)[[(0, 0, 0)]]
+    batch = [torch.from_numpy(array).to(device) for array in arrays]
     for weight in model.parameters():  # a weight of zero would hide what comes before it
         weight.data += 0 if weight.any() else 0.02 * torch.randn_like(weight)
+    model.to(device)
     outputs = []
     # DustNet trains through its steps, whose last part is a refiner.
     *_, last = getattr(model.network, "refiners", {"": model.network}).values()
-    last.register_forward_hook(lambda _, __, output: outputs.append(output.float()))
+    last.register_forward_hook(lambda _, __, output: outputs.append(output.detach().float()))
     for dtype in (None, *HALVES):
         torch.manual_seed(0)
-        with torch.no_grad(), torch.autocast("cpu", dtype, dtype is not None), LikeGpu() as mode:
+        with (
+            torch.set_grad_enabled(on_gpu),
+            torch.autocast(device, dtype, dtype is not None),
+            nullcontext() if on_gpu else LikeGpu(),
+        ):
             loss = sum(model.losses(batch, recipe.loss, recipe.thresholds).values())
+        gradients = grad(loss, list(model.parameters()), allow_unused=True) if on_gpu else ()
+        finite = all(each.isfinite().all() for each in (loss, *gradients) if each is not None)
         if dtype is None:
             exact = outputs[-1]
         else:
-            error = (outputs[-1] - exact).norm() / exact.norm() + 0 * loss
-            yield str(dtype).removeprefix("torch."), float(error), mode.largest
+            error = float((outputs[-1] - exact).norm() / exact.norm())
+            yield str(dtype).removeprefix("torch."), error if finite else math.nan
 
 
 def main() -> None:
@@ -91,6 +97,7 @@ def main() -> None:
     parser.add_argument("networks", nargs="*")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
+    torch.backends.cudnn.allow_tf32 = False  # so that the reference is full float32
     changes = {"shrink": 1}  # the weather is simulated on the grid that the network sees
     changes |= {"history": given.frames, "leads": given.frames} if given.frames else {}
     rows, failed = [], []
@@ -103,8 +110,7 @@ def main() -> None:
         recipes = load_experiment(experiment, names).recipes(changes, default_target(events[0]))
         for name, recipe in recipes.items():
             row = {"Experiment": experiment, "Network": name}
-            for precision, error, largest in check(recipe, events):
-                row.setdefault("Largest product", f"{largest:,.0f}")
+            for precision, error in check(recipe, events):
                 row[f"Error in {precision}"] = f"{error:.2%}"
                 failed += [] if math.isfinite(error) else [f"{name} in {precision}"]
             print(*row.values(), file=sys.stderr)

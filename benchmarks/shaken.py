@@ -18,10 +18,17 @@ NETWORKS = (
 )
 
 
+def hazard_of(name: str) -> str:
+    """That of the paper in which a recipe's network appears."""
+    if name.startswith(("stgaf", "predrnn", "mim", "earthfarseer", "mfwpn", "msf-phydrnn")):
+        return "wind"
+    return "dust" if name.startswith("dustnet") else "rain"
+
+
 def simulated(name: str, seed: int) -> xr.Dataset:
-    if name.startswith("stgaf"):
+    if hazard_of(name) == "wind":
         return gustfront.simulate_wind(frames=42, size=512 if "paper" in name else 96, seed=seed)
-    if name.startswith("dustnet"):
+    if hazard_of(name) == "dust":
         return gustfront.simulate_dust(frames=16, seed=seed)
     return gustfront.simulate_rain(frames=25, size=128, seed=seed)
 
@@ -29,7 +36,7 @@ def simulated(name: str, seed: int) -> xr.Dataset:
 def shaken_run(
     name: str, folder: Path, make=simulated, overrides: Overrides = ()
 ) -> tuple[Run, xr.Dataset]:
-    """And an event for it. No weight is left at zero, where it would hide a fault."""
+    """A run, and an event for it. No weight is left at zero, where it would hide a fault."""
     event, other = make(name, 0), make(name, 1)
     recipe = load_recipe(name, overrides, quantity=default_target(event))
     data = prepare(recipe, event, other, None)

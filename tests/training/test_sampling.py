@@ -1,13 +1,17 @@
+import multiprocessing
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import gustfront
-from gustfront.training import sampling
+from gustfront.training import windows as caching
 from gustfront.training.data import prepare
+from gustfront.training.loading import wait_for_other_threads
 from gustfront.training.recipes import load_recipe
 from gustfront.training.sampling import Batches, Samples
+from gustfront.training.shared_cache import SharedCache
 from tests.weather import TINY, storm
 
 
@@ -39,7 +43,7 @@ def test_a_sample_depends_on_seed_epoch_and_index_alone():
 
 
 def test_past_the_cache_every_window_comes_once_and_few_frames_are_read_twice(monkeypatch):
-    monkeypatch.setattr(sampling, "_CACHE_BYTES", 4 * 16 * 16 * 150)
+    monkeypatch.setattr(caching, "_CACHE_BYTES", 4 * 16 * 16 * 150)
     events = [storm(8, (16, 16), seed=seed, first_time=None) for seed in range(101)]
     windows = prepare(load_recipe("stfft", TINY), events[1:], events[0], None).training
     order = windows.shuffled(np.random.default_rng(0))
@@ -52,7 +56,7 @@ def test_past_the_cache_every_window_comes_once_and_few_frames_are_read_twice(mo
 
 
 def test_memory_does_not_follow_the_archive(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_CACHE_BYTES", 2**22)
+    monkeypatch.setattr(caching, "_CACHE_BYTES", 2**22)
     frame, peaks = np.random.default_rng(0).random((256, 256), np.float32), []
     for count in (30, 300):  # 8 and 80 MB
         frames = np.broadcast_to(frame, (count, 256, 256))
@@ -65,3 +69,48 @@ def test_memory_does_not_follow_the_archive(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+forks = pytest.mark.skipif(sys.platform != "linux", reason="only Linux gets workers")
+
+
+def in_a_worker(work):
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    wait_for_other_threads()
+    worker.start()
+    worker.join(60)
+    worker.kill()
+    assert worker.exitcode == 0
+
+
+@forks
+def test_what_one_worker_decoded_and_tracked_is_not_done_again(monkeypatch):
+    def training():
+        return prepare(
+            load_recipe("stfft", TINY), storm(), storm(seed=1, first_time=None), None
+        ).training
+
+    windows, alone = training(), training()
+    expected = alone.future(1), alone.motion(1).velocity
+    windows.share_between(2)
+    in_a_worker(lambda: (windows.future(1), windows.motion(1)))
+    monkeypatch.setattr(caching, "read_frame", lambda *_: pytest.fail("decoded again"))
+    monkeypatch.setattr(caching, "motion_of", lambda *_: pytest.fail("tracked again"))
+    np.testing.assert_equal((windows.future(1), windows.motion(1).velocity), expected)
+
+
+@forks
+def test_a_full_shared_cache_still_gives_every_value():
+    rng = np.random.default_rng(0)
+    values = [rng.random((n, n + 1), np.float32)[:, :: 1 + n % 2].T for n in range(40)]
+    shared, computed = SharedCache(20_000), []
+
+    def ask():
+        for n, value in enumerate(values):
+            np.testing.assert_equal(
+                shared.get(n, lambda n=n: computed.append(n) or values[n]), value
+            )
+
+    in_a_worker(ask)
+    ask()
+    assert 10 < computed[0] <= computed[-1] == 39

@@ -5,6 +5,7 @@ import torch
 import gustfront
 from gustfront import GustfrontError
 from gustfront.core.arrays import lazy_frames
+from gustfront.models.learned.wrapper import WrappedModel
 from gustfront.training import data, module, splits
 from gustfront.training import train as trainer
 from gustfront.training.recipes import load_recipe
@@ -14,9 +15,10 @@ DAY = np.timedelta64(1, "D")
 BRIEF = TINY | {"wrapper": "residual", "epochs": 1, "steps_per_epoch": 1}
 
 
-def noise(day, seed=None):
+def noise(day, seed=None, nominal=False):
     frames = np.random.default_rng(day if seed is None else seed).random((40, 16, 16), np.float32)
-    return observe(4 * frames, first_time=START + day * DAY).assign_attrs(id=f"day-{day}")
+    first_time = None if nominal else START + day * DAY
+    return observe(4 * frames, first_time=first_time).assign_attrs(id=f"day-{day}")
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +29,14 @@ def large(monkeypatch):
     monkeypatch.setattr(trainer, "write_history", lambda *_: None)
 
 
-def test_few_frames_are_read_before_the_first_step_and_a_copy_is_still_known(tmp_path, monkeypatch):
+@pytest.mark.parametrize("nominal", [False, True])
+def test_few_frames_are_read_before_the_first_step_and_a_copy_is_still_known(
+    tmp_path, monkeypatch, nominal
+):
     read, before_step, step = set(), [], module.Training.training_step
 
     def counted(day):
-        event = noise(day)
+        event = noise(day, nominal=nominal)
         frames = event["rain_rate"].values
         loaders = [lambda i=i: read.add((day, i)) or frames[i] for i in range(40)]
         lazy = lazy_frames(loaders, (16, 16))
@@ -44,15 +49,34 @@ def test_few_frames_are_read_before_the_first_step_and_a_copy_is_still_known(tmp
     run = gustfront.train(
         "stfft", list(map(counted, range(8))), out=tmp_path / "r", overrides=BRIEF
     )
-    assert before_step[0] < 320 / 4
+    assert before_step[0] < 320 / 3
     with pytest.raises(GustfrontError, match="cases were seen"):
         gustfront.verify(noise(100, seed=2), run, lead="5min")
 
 
-def test_a_copy_on_both_sides_is_reported(tmp_path, caplog):
-    events = [noise(0), noise(1), noise(2), noise(3, seed=1)]
-    gustfront.train("stfft", events, out=tmp_path / "r", overrides=BRIEF)
-    assert "day-1 and the validation event day-3 hold the same frames" in caplog.text
+@pytest.mark.parametrize("nominal", [False, True])
+def test_no_copy_of_the_validated_weather_is_learned_from(tmp_path, monkeypatch, nominal):
+    events = [noise(day, seed, nominal) for day, seed in enumerate([0, 1, 2, 1])]
+    copy, learned, sample = events[1]["rain_rate"].values, set(), WrappedModel.sample
+
+    def noted(model, example, rng):
+        frames = np.array([*example.window.frames, *example.future])
+        learned.update(np.flatnonzero((frames[:, None] == copy).all((2, 3)).any(0)))
+        return sample(model, example, rng)
+
+    monkeypatch.setattr(WrappedModel, "sample", noted)
+    settings = BRIEF | {"batch_size": 108, "crop": 8, "validation_windows": 1, "buffer": 2}
+    gustfront.train("stfft", events[:3], validate=events[3], out=tmp_path, overrides=settings)
+    assert set(range(40)) - learned == set(range(18 - 2, 23 + 2))
+
+
+def test_an_archive_of_nothing_but_copies_is_refused(tmp_path):
+    events, settings = (
+        [noise(day, 0, True) for day in range(4)],
+        BRIEF | {"validation_windows": None},
+    )
+    with pytest.raises(GustfrontError, match="every training window holds a copy"):
+        gustfront.train("stfft", events, out=tmp_path, overrides=settings)
 
 
 def test_a_finished_run_is_taken_for_the_same_data_only(tmp_path):

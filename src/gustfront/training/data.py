@@ -30,8 +30,8 @@ from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.trainable import TrainableModel, needs_of
 from gustfront.models.preparation import adapt, companions_for
 from gustfront.training.recipes import Recipe
-from gustfront.training.sampling import Windows
 from gustfront.training.splits import Part, Sides, SplitLike, divide, no_window, usable
+from gustfront.training.windows import Windows
 
 _SCALING_FRAMES = 256
 _CALIBRATION_WINDOWS = 64
@@ -48,6 +48,11 @@ class TrainingData:
     validation: Windows
     training_parts: list[Part]
     validation_parts: list[Part]
+
+    @property
+    def unread(self) -> bool:
+        """Whether the archive was split without reading its frames."""
+        return self.training_parts[0].unread
 
     @property
     def training_events(self) -> list[EventRecord]:

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from gustfront.core.archive import ArchiveLike
 from gustfront.core.errors import GustfrontError, suggest
-from gustfront.core.observations import default_target
+from gustfront.core.observations import default_target, has_nominal_time
 from gustfront.io.atomic import PathLike
 from gustfront.training.data import TrainingData, events_of, prepare_sides, resolve_recipe
 from gustfront.training.recipes import Overrides, Recipe, load_recipe
@@ -67,7 +67,9 @@ def samples(
     events, others = events_of(data), events_of(validate)
     recipe = load_recipe(recipe, overrides, quantity=default_target(events[0]))
     recipe = resolve_recipe(recipe, events, others)
-    sides = divide(recipe, events, others, split)
+    # Nothing checks the user's own test later, and only the contents show a leak in nominal times.
+    nominal = any(map(has_nominal_time, [*events, *others]))
+    sides = divide(recipe, events, others, split, read_all=nominal)
     if wanted == "test":
         # Cutting one now would take events that the training side has already given out.
         if not sides.test:

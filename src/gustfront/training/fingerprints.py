@@ -1,8 +1,8 @@
-"""The fingerprints of a large archive, which are taken after training so that it starts at once."""
+"""Keeping track of the frames of a large archive, which is not read whole before training."""
 
 import time
+from functools import partial
 
-from gustfront.core.errors import notify
 from gustfront.core.provenance import EventRecord, record_event
 from gustfront.models.learned.runs import Manifest
 from gustfront.training import distributed
@@ -12,6 +12,15 @@ from gustfront.training.splits import Part
 _TIMED_FRAMES = 8
 
 
+def exclude_copies(data: TrainingData) -> None:
+    """Makes training skip the windows that repeat the frames on which it is validated."""
+    if data.unread:
+        around = partial(data.validation.checksums_around, buffer=data.recipe.buffer)
+        scored = data.validation.spread(data.recipe.validation_windows)
+        checksums = distributed.map_across(around, scored, "Reading the validation windows")
+        data.training.excluded = frozenset().union(*checksums)
+
+
 def _spacing(data: TrainingData) -> int:
     """A case of `verify` spans the history and a lead, so it cannot fall between two of these."""
     return data.recipe.history + 1
@@ -19,37 +28,26 @@ def _spacing(data: TrainingData) -> int:
 
 def fingerprint_seconds(data: TrainingData) -> float:
     """About how long `with_fingerprints` will take. Every process gets the same answer."""
-    first = data.training_parts[0]
-    if not first.unread:
+    if not data.unread:
         return 0.0
+    first = data.training_parts[0]
     frames, started = range(min(len(first.times), _TIMED_FRAMES)), time.monotonic()
     record_event(first.observations, frames)
     each = distributed.sum_across((time.monotonic() - started) / len(frames)) / distributed.size()
-    training, validation = (
-        sum(len(part.times) for part in side)
-        for side in (data.training_parts, data.validation_parts)
-    )
-    return float(each) * (training / _spacing(data) + validation) / distributed.size()
+    count = sum(len(part.times) for part in (*data.training_parts, *data.validation_parts))
+    return float(each) * count / _spacing(data) / distributed.size()
 
 
 def with_fingerprints(manifest: Manifest, data: TrainingData) -> Manifest:
-    """The validation side gets all of its fingerprints, so that a copy of training data shows."""
-    if not data.training_parts[0].unread:
+    """With enough fingerprints for `verify` to recognise the weather that the run has seen."""
+    if not data.unread:
         return manifest
-    training = _records(data.training_parts, _spacing(data))
-    validation = _records(data.validation_parts, 1)
-    held_out = {h: record.id for record in validation for h in record.frame_hashes if h}
-    copies = [(r.id, held_out[h]) for r in training for h in r.frame_hashes if h in held_out]
-    if copies:
-        notify(
-            f"the training event {copies[0][0]} and the validation event {copies[0][1]} hold the "
-            "same frames under different times, so the validation scores may be too good",
-            "remove the copy and train again",
-        )
+
+    def records(parts: list[Part]) -> list[EventRecord]:
+        record = partial(Part.full_record, every=_spacing(data))
+        return distributed.map_across(record, parts, "Recording events")
+
+    training, validation = records(data.training_parts), records(data.validation_parts)
     return manifest.model_copy(
         update={"training_events": training, "validation_events": validation}
     )
-
-
-def _records(parts: list[Part], every: int) -> list[EventRecord]:
-    return distributed.map_across(lambda part: part.full_record(every), parts, "Recording events")

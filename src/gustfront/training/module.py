@@ -2,8 +2,6 @@
 
 import copy
 import math
-import os
-import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,16 +10,17 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from gustfront.core.errors import GustfrontError, log
 from gustfront.training import distributed
 from gustfront.training.data import TrainingData
+from gustfront.training.loading import batch_loader
 from gustfront.training.sampling import Batches, Samples, steps_per_epoch
 from gustfront.training.validation import validate
 
 _WARMUP_STEPS = 30
-_MOST_WORKERS = 8
 
 
 class Training(LightningModule):
@@ -53,6 +52,7 @@ class Training(LightningModule):
         self.averaged = copy.deepcopy(self.wrapped).requires_grad_(False).eval()
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
+        self._averaged_pairs: list[list[Tensor]] = []
         self._parts: list[Tensor] = []
         self._losses: list[list[float]] = []
         self._clock = self._validation_seconds = 0.0
@@ -100,25 +100,16 @@ class Training(LightningModule):
         )
 
     def train_dataloader(self) -> DataLoader[Any]:
-        windows, workers = self.data.training, self._workers()
-        return DataLoader(
-            Samples(windows, self.recipe, self.wrapped),
-            batch_size=None,
-            sampler=Batches(windows, self.recipe, lambda: len(self.history), self.wrapped.draws),
-            num_workers=workers,
-            multiprocessing_context="fork" if workers else None,
-            persistent_workers=workers > 0,  # they hold the decoded frames
-            pin_memory=self.device.type == "cuda",
-            generator=torch.Generator(),
-        )
+        windows = self.data.training
+        batches = Batches(windows, self.recipe, lambda: len(self.history), self.wrapped.draws)
+        return batch_loader(Samples(windows, self.recipe, self.wrapped), batches, self.device)
 
-    def _workers(self) -> int:
-        """None on a CPU, whose cores the network fills, or where forking is not safe."""
-        if sys.platform != "linux":
-            return 0
-        spare = min(len(os.sched_getaffinity(0)) // distributed.size_here() - 1, _MOST_WORKERS)
-        usual = 0 if self.device.type == "cpu" else max(spare, 0)
-        return usual if self.recipe.workers is None else self.recipe.workers
+    def on_train_start(self) -> None:
+        # The weights are on their device by now. Counters of batches are not averaged.
+        self._averaged_pairs = [
+            [each for each in model.state_dict().values() if each.is_floating_point()]
+            for model in (self.averaged, self.wrapped)
+        ]
 
     def on_train_epoch_start(self) -> None:
         # Dropout then differs between processes, and not between a resumed run and a whole one.
@@ -164,10 +155,7 @@ class Training(LightningModule):
             return
         self._losses.append([total / distributed.size() for total in totals[:-1]])
         memory = min(self.recipe.weight_averaging, self.global_step / (self.global_step + 9))
-        for mean, weight in zip(
-            self.averaged.state_dict().values(), self.wrapped.state_dict().values(), strict=True
-        ):
-            mean.lerp_(weight, 1 - memory) if mean.is_floating_point() else mean.copy_(weight)
+        get_ema_multi_avg_fn(memory)(*self._averaged_pairs, None)
         names = ("total", *self.recipe.loss)
         figures = {f"loss/{n}": value for n, value in zip(names, self._losses[-1], strict=True)}
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]

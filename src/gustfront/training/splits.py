@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gustfront.core.episodes import episodes
 from gustfront.core.errors import GustfrontError, log, suggest
-from gustfront.core.observations import has_nominal_time, times_of
+from gustfront.core.observations import times_of
 from gustfront.core.provenance import EventRecord, record_event
 from gustfront.core.times import Times, format_time, parse_period
 from gustfront.core.windows import complete_windows
@@ -95,15 +95,20 @@ def divide(
     validate: Sequence[xr.Dataset],
     split: SplitLike | None,
     test: Sequence[xr.Dataset] | None = None,
+    read_all: bool = False,
 ) -> Sides:
-    """A side that nothing names is cut from `events`. With `test` None, no test is needed."""
+    """A side that nothing names is cut from `events`. With `test` None, no test is needed.
+
+    A large archive is split without reading its frames, unless `read_all` is true. Copies of
+    held-out frames are then left for `exclude_copies` and for `verify` to find.
+    """
     listed = {} if split is None else read_split(split)
     if validate and "validate" in listed:
         raise GustfrontError(
             "the validation data are given twice",
             "give either --validate or a split that lists validate",
         )
-    parts = _parts_of([*events, *validate, *(test or ())])
+    parts = _parts_of([*events, *validate, *(test or ())], read_all)
     first, second = len(events), len(events) + len(validate)
     own, buffer = parts[:first], recipe.interval * recipe.buffer
 
@@ -124,10 +129,8 @@ def divide(
     return Sides(training, validation, parts[second:] or testing)
 
 
-def _parts_of(events: Sequence[xr.Dataset]) -> list[Part]:
-    """Real times and footprints can split a large archive unread. Nominal times cannot."""
-    count = sum(event.sizes["time"] for event in events)
-    unread = count > _FRAMES_READ_FIRST and not any(map(has_nominal_time, events))
+def _parts_of(events: Sequence[xr.Dataset], read_all: bool) -> list[Part]:
+    unread = not read_all and sum(event.sizes["time"] for event in events) > _FRAMES_READ_FIRST
     # A few fingerprints tell a run that resumes whether the data are still the same.
     probed = range(0, len(events), -(-len(events) // _PROBES))
 

@@ -25,7 +25,7 @@ from gustfront.io.atomic import PathLike, atomic_output, exclusive
 from gustfront.models.learned.runs import MANIFEST, Manifest, Run, load_run, read_manifest, save_run
 from gustfront.training import distributed
 from gustfront.training.data import TrainingData, events_of, prepare
-from gustfront.training.fingerprints import fingerprint_seconds, with_fingerprints
+from gustfront.training.fingerprints import exclude_copies, fingerprint_seconds, with_fingerprints
 from gustfront.training.logs import epoch_logger, write_history
 from gustfront.training.module import Training
 from gustfront.training.quiet import quietly
@@ -111,9 +111,9 @@ def fit(
     recipe = data.recipe
     parent = None if recipe.start_from is None else load_run(Path(recipe.start_from), "cpu")
     manifest = manifest_of(data, parent.seen if parent else recipe.pretrained_on())
-    unread = data.training_parts[0].unread
-    finished, resuming = distributed.on_main(partial(_state, folder, manifest, unread))
+    finished, resuming = distributed.on_main(partial(_state, folder, manifest, data.unread))
     if not finished:
+        exclude_copies(data)
         gpus = [device.index or 0] if device.type == "cuda" else []
         with torch.random.fork_rng(devices=gpus), quietly("lightning.pytorch", "lightning.fabric"):
             # DDP says this of 1 x 1 kernels, whose strides mean nothing.

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gustfront.core.arrays import in_threads
 from gustfront.models.learned.trainable import TrainableModel
 from gustfront.models.protocol import Request
 from gustfront.training import distributed
 from gustfront.training.recipes import Recipe
-from gustfront.training.sampling import Windows
+from gustfront.training.windows import Windows
 from gustfront.verification.metrics.fields import Sums
 from gustfront.verification.metrics.sums import add_into, score_from, score_sums
 
@@ -33,8 +34,9 @@ def validate(model: TrainableModel, windows: Windows, recipe: Recipe) -> dict[st
         )
 
     share = windows.spread(recipe.validation_windows)[distributed.rank() :: distributed.size()]
-    # In this thread only: Apple's MPS can crash when several threads call a network.
-    sums = _added(distributed.gather(_added(map(sums_of, share))))
+    # On a CPU the network fills the cores. Apple's MPS can crash when several threads call it.
+    each = in_threads(sums_of, share) if model.device.type == "cuda" else map(sums_of, share)
+    sums = _added(distributed.gather(_added(each)))
     names = {"csi": "csi_mean", "rmse": "rmse"} | ({"brier": "brier"} if "brier" in sums else {})
     return {key: float(score_from(name, sums).mean()) for key, name in names.items()}
 

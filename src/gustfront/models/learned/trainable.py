@@ -1,7 +1,7 @@
 """What a family of networks supplies, so that one trainer and one kind of run serve them all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
@@ -110,6 +110,8 @@ class Example:
     intensity_range: float
     held_out: bool = False
     """If so, the model adds no augmentation of its own."""
+    cached: Callable[[Hashable, Callable[[], Field]], Field] = lambda key, compute: compute()
+    """Keeps a slow result under a key, for later examples of the same window."""
 
 
 Draw = Callable[[np.random.Generator], tuple[NDArray[Any], ...]]

@@ -124,7 +124,10 @@ def _cells(size: int, bias: Tensor, axis: int) -> Tensor:
 def _shifted_shrinking(size: int, keys: int, how: Shrinking, like: Tensor) -> Tensor:
     """`(3 * keys, size)`: the weights that shrink an axis, read one before, at and one after."""
     index = torch.arange(keys, device=like.device)[:, None, None]
-    source = torch.arange(size, device=like.device) + torch.tensor([1, 0, -1]).to(index)[:, None]
+    source = (
+        torch.arange(size, device=like.device)
+        + torch.arange(1, -2, -1, device=like.device)[:, None]
+    )
     if how == "bilinear":
         centre = ((index + 0.5) * (size / keys) - 0.5).clamp(0, size - 1)
         weights = (1 - (source - centre).abs()).clamp_min(0)

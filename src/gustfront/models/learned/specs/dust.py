@@ -22,6 +22,7 @@ from gustfront.core.windows import Window
 from gustfront.models.gaps import low_confidence
 from gustfront.models.haze.model import Haze
 from gustfront.models.haze.nowcast import Nowcast
+from gustfront.models.learned.devices import forecasting_on
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.specs.dust_baseline import haze_for
 from gustfront.models.learned.specs.dust_parts import PART_LABELS, PHYSICS_LABELS
@@ -185,7 +186,7 @@ class DustNetModel(TrainableModel):
         def correct(index: int, baseline: Field) -> Field:
             own = np.where(np.isnan(alone[index].field), baseline, alone[index].field)
             fields = (torch.from_numpy(f)[None, None].to(self.device) for f in (baseline, own))
-            with torch.inference_mode():
+            with forecasting_on(self.device):
                 lead = torch.tensor([float(request.leads[index])], device=self.device)
                 corrected = np.asarray(correction(*fields, lead)[0, 0].float().cpu())
             return np.where(np.isnan(alone[index].field), baseline, corrected)
@@ -246,9 +247,7 @@ class DustNetModel(TrainableModel):
 
     def sample(self, example: Example, rng: np.random.Generator) -> tuple[NDArray[Any], ...]:
         inputs = self.inputs(example.window, example.region)
-        baseline = None
-        if self.correction is not None:
-            baseline = haze_for(example.window, example.region, len(example.future))
+        baseline = None if self.correction is None else haze_for(example)
         masking = 0.0 if example.held_out else self.spec.masking
         return augment(example, inputs, self.fields, masking, rng, baseline)
 
@@ -292,7 +291,7 @@ class DustNetModel(TrainableModel):
     def _run(self, inputs: Sequence[Field], wanted: NDArray[np.intp], explain: bool) -> Field:
         """`(lead, layer, y, x)`: the AOD, and then what explains it."""
         aod, *others = (torch.from_numpy(array)[None].to(self.device) for array in inputs)
-        with torch.inference_mode():
+        with forecasting_on(self.device):
             steps = list(itertools.islice(self.network.steps(aod, None, *others), wanted.max() + 1))
             layers = torch.cat([step.aod for step in steps])
             if explain:

@@ -103,13 +103,14 @@ class StgafModel(WrappedModel):
         return torch.cat([x[:, :, 2:], x[:, :, :1]], dim=2)
 
     def run_network(self, x: Tensor) -> Tensor:
-        if self.training or not torch.is_inference_mode_enabled():
+        # A GPU encodes all the frames together in less time than it takes to recognise them.
+        if self.training or not (x.is_cpu and torch.is_inference_mode_enabled()):
             return self.network(x)
         # By content, so that a late or corrected frame is never mistaken for the old one.
         weights = sum(weight._version for weight in self.network.state_dict().values())
-        about = f"{x.shape[2:]} {x.device} {weights}".encode()
+        about = f"{x.shape[2:]} {weights}".encode()
         frames = x.flatten(0, 1)
-        keys = [hashlib.sha256(about + frame.tobytes()).digest() for frame in frames.cpu().numpy()]
+        keys = [hashlib.sha256(about + frame.tobytes()).digest() for frame in frames.numpy()]
         found = [self._encoded.pop(key, None) for key in keys]
         # One by one, so that a frame's result does not depend on which others were new.
         features = [
