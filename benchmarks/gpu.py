@@ -19,12 +19,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gustfront
 from benchmarks.common import DATA, print_table, race
 from benchmarks.shaken import hazard_of, shaken_run, simulated
-from benchmarks.stgaf_speed import SHAPE, yardstick
-from gustfront.models.learned.devices import forecasting_on
+from benchmarks.stgaf_speed import SHAPE, paper_model, weather, yardstick
 from gustfront.training.recipes import RECIPES
 
 DRY = "--dry-run" in sys.argv
-DEVICE = "cpu" if DRY else "cuda"
+DEVICE, ROUNDS = ("cpu", 1) if DRY else ("cuda", 50)
 
 
 def finished(work: Callable[[], object]) -> Callable[[], None]:
@@ -36,27 +35,44 @@ def finished(work: Callable[[], object]) -> Callable[[], None]:
     return run
 
 
+def in_float16(network: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    with torch.autocast(DEVICE, torch.float16):
+        return network(x)
+
+
 def speed(names: Sequence[str], folder: Path) -> None:
-    """STGAF-Net beside its yardstick, with the same weights and both in full float32."""
+    """STGAF-Net beside its yardstick, with the same weights. Float32 is without TF32."""
     x = torch.rand((*SHAPE[:3], 24, 28) if DRY else SHAPE, device=DEVICE)
     literal, ours = yardstick().to(DEVICE).eval(), gustfront.networks.StgafNet().to(DEVICE).eval()
     ours.load_state_dict(literal.state_dict())
-    contenders = {"yardstick": partial(literal, x), "StgafNet()": partial(ours, x)}
-    with forecasting_on(x.device):
-        seconds = race(
-            {name: finished(work) for name, work in contenders.items()}, 1 if DRY else 50
-        )
-        print_table(
-            [
-                {
-                    "Forward pass": name,
-                    "ms": f"{1e3 * seconds[name]:.2f}",
-                    "Times as fast": f"{seconds['yardstick'] / seconds[name]:.1f}",
-                    "Largest difference": f"{(work() - literal(x)).abs().max():.0e}",
-                }
-                for name, work in contenders.items()
-            ]
-        )
+    compiled = torch.compile(ours, mode="reduce-overhead", disable=DRY)
+    contenders = {
+        "yardstick": partial(literal, x),
+        "yardstick, float16": partial(in_float16, literal, x),
+        "StgafNet()": partial(ours, x),
+        "StgafNet(), compiled": partial(compiled, x),
+        "StgafNet(), compiled, float16": partial(in_float16, compiled, x),
+    }
+    torch.backends.cudnn.allow_tf32 = False
+    with torch.inference_mode():
+        gaps = {name: (work() - literal(x)).abs().max() for name, work in contenders.items()}
+        seconds = race({name: finished(work) for name, work in contenders.items()}, ROUNDS)
+    torch.backends.cudnn.allow_tf32 = True
+    print_table(
+        [
+            {
+                "Forward pass": name,
+                "ms": f"{1e3 * seconds[name]:.2f}",
+                "Times as fast": f"{seconds['yardstick'] / seconds[name]:.1f}",
+                "Largest difference": f"{gaps[name]:.0e}",
+            }
+            for name in contenders
+        ]
+    )
+    observed, model = weather(SHAPE[1], *x.shape[3:]), paper_model()
+    model.module.to(DEVICE)
+    whole = race({"": partial(gustfront.forecast, observed, model, lead="2h")}, ROUNDS // 5 + 1)
+    print(f"A whole forecast, from observations to a dataset: {1e3 * whole['']:.0f} ms\n")
 
 
 def agreement(names: Sequence[str], folder: Path) -> None:
@@ -85,7 +101,7 @@ def training(names: Sequence[str], folder: Path) -> None:
             events = [simulated(name, seed) for seed in range(4)]
         else:
             events = [gustfront.simulate_dust(seed=seed) for seed in range(4)]
-        steps, out = 4 if DRY else 200, folder / name
+        steps, out = 4 if DRY else 300, folder / name
         brief = {"epochs": 1, "steps_per_epoch": steps, "validation_windows": 1}
         gustfront.train(name, events, out=out, overrides=brief, device=DEVICE)
         logs = EventAccumulator(str(out / "logs")).Reload()

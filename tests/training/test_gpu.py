@@ -1,32 +1,39 @@
 """On a CUDA GPU: forecasts and scores equal the CPU's, and runs train, resume and export."""
 
+import copy
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import gustfront
-from benchmarks.shaken import shaken_run
+from benchmarks.shaken import shaken_run, simulated
+from gustfront.core.observations import default_target
 from gustfront.models.learned.devices import forecasting_on
 from gustfront.training import train as trainer
-from gustfront.training.recipes import RECIPES
+from gustfront.training.cuda_graph import record_step
+from gustfront.training.data import prepare
+from gustfront.training.recipes import RECIPES, load_recipe
+from gustfront.training.sampling import Samples
 from tests.training.test_train import EVENTS, fading, train
 
+SMALL = [name for name in RECIPES if "paper" not in name]
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU here")
 
 
-def test_tf32_is_off_during_a_forecast_and_as_the_caller_had_it_afterwards(monkeypatch):
+def test_tf32_is_off_during_a_forecast_and_as_it_was_afterwards():
     switches = torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul
-    for switch in switches:
-        monkeypatch.setattr(switch, "fp32_precision", "tf32")
+    before = [switch.fp32_precision for switch in switches]
     with pytest.raises(KeyError), forecasting_on(torch.device("cuda")):
         assert [switch.fp32_precision for switch in switches] == ["ieee"] * 3
         raise KeyError
-    assert [switch.fp32_precision for switch in switches] == ["tf32"] * 3
+    assert [switch.fp32_precision for switch in switches] == before != ["ieee"] * 3
 
 
 @on_gpu
-@pytest.mark.parametrize("name", [name for name in RECIPES if "paper" not in name])
+@pytest.mark.parametrize("name", SMALL)
 def test_the_forecast_is_the_cpus_even_if_the_caller_allows_tf32(name, tmp_path):
     run, event = shaken_run(name, tmp_path)
     torch.set_float32_matmul_precision("high")
@@ -40,6 +47,41 @@ def test_the_forecast_is_the_cpus_even_if_the_caller_allows_tf32(name, tmp_path)
     finally:
         torch.set_float32_matmul_precision("highest")
     np.testing.assert_allclose(there, here, atol=1e-4)
+
+
+@on_gpu
+@pytest.mark.parametrize("name", SMALL)
+def test_a_recorded_step_gives_the_gradients_of_an_ordinary_one(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    events = simulated(name, 0), simulated(name, 1)
+    data = prepare(load_recipe(name, quantity=default_target(events[0])), *events, None)
+    model, recipe = data.untrained_model().cuda(), data.recipe
+    for weight in model.parameters():
+        weight.data += 0.02 * torch.randn_like(weight)
+    samples, ordinary = Samples(data.training, recipe, model), copy.deepcopy(model)
+    first, second = (
+        [torch.from_numpy(each).cuda() for each in samples[[(0, n, n)]]] for n in range(2)
+    )
+
+    def losses(model, batch):
+        return sum(model.losses(batch, recipe.loss, recipe.thresholds).values())[None]
+
+    step, expected = record_step(model, partial(losses, model), first), losses(ordinary, second)
+    torch.testing.assert_close(step(second), expected)
+    step.set_gradients()
+    expected.backward()
+    ours, theirs = (
+        torch.cat([w.grad.flatten() for w in each.parameters() if w.grad is not None])
+        for each in (model, ordinary)
+    )
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+    torch.testing.assert_close(model.state_dict(), ordinary.state_dict())
+
+
+@on_gpu
+def test_a_step_that_asks_the_gpu_for_a_value_is_not_recorded():
+    model, x = torch.nn.Linear(2, 1).cuda(), torch.ones(2).cuda()
+    assert record_step(model, lambda batch: model(*batch) * x.sum().item(), [x]) is None
 
 
 @on_gpu

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from gustfront.core.errors import GustfrontError, log
 from gustfront.training import distributed
+from gustfront.training.cuda_graph import RecordedStep, record_step
 from gustfront.training.data import TrainingData
 from gustfront.training.loading import batch_loader
 from gustfront.training.sampling import Batches, Samples, steps_per_epoch
@@ -53,6 +54,8 @@ class Training(LightningModule):
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
         self._averaged_pairs: list[list[Tensor]] = []
+        self._may_record = False
+        self._recorded: RecordedStep | None = None
         self._parts: list[Tensor] = []
         self._losses: list[list[float]] = []
         self._clock = self._validation_seconds = 0.0
@@ -110,6 +113,13 @@ class Training(LightningModule):
             [each for each in model.state_dict().values() if each.is_floating_point()]
             for model in (self.averaged, self.wrapped)
         ]
+        recipe = self.recipe
+        plain = recipe.precision == "float32" and recipe.accumulate == distributed.size() == 1
+        # A graph would freeze any choice that a user's own network makes in Python.
+        self._may_record = self.device.type == "cuda" and plain and not recipe.network.imports
+
+    def on_train_end(self) -> None:
+        self._recorded = None  # which frees its memory
 
     def on_train_epoch_start(self) -> None:
         # Dropout then differs between processes, and not between a resumed run and a whole one.
@@ -129,11 +139,23 @@ class Training(LightningModule):
             group["lr"] = self.recipe.learning_rate * warmup * cosine
 
     def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor:
+        if self._may_record:
+            self._may_record = False
+            self._recorded = record_step(self.wrapped, self._loss_and_terms, batch)
+        values = (self._recorded or self._loss_and_terms)(batch)
+        self._parts.append(values.detach())
+        return values[0]
+
+    def _loss_and_terms(self, batch: Sequence[Tensor]) -> Tensor:
         weights = self.recipe.loss
         terms = self.wrapped.losses(batch, weights.keys(), self.recipe.thresholds or ())
         loss = torch.stack([weights[name] * terms[name].float() for name in weights]).sum()
-        self._parts.append(torch.stack([loss, *(terms[name].float() for name in weights)]).detach())
-        return loss
+        return torch.stack([loss, *(terms[name].float().detach() for name in weights)])
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self._recorded is None:
+            return super().backward(loss, *args, **kwargs)
+        self._recorded.set_gradients()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if len(self._parts) == self.recipe.accumulate:

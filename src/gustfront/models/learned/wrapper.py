@@ -41,6 +41,7 @@ from gustfront.models.learned.trainable import (
 from gustfront.models.protocol import Request
 from gustfront.motion import Motion
 from gustfront.motion.advection import Region
+from gustfront.networks.constants import constant
 from gustfront.networks.losses import LOSSES, Scale
 
 _BLURS = (3, 5, 9, 15)
@@ -196,7 +197,7 @@ class WrappedModel(TrainableModel):
     ) -> dict[str, Tensor]:
         x, target, *added = batch
         prediction, scaling = sum(added, self(x).float()), self.scaling
-        levels = target.new_tensor(scaling.apply(np.array(thresholds, np.float32)))
+        levels = constant(scaling.apply(np.array(thresholds, np.float32)), target)
         quantity = QUANTITIES[scaling.quantity]
         as_wind = QUANTITIES["wind_speed"].thresholds[-1] / quantity.thresholds[-1]
         scale = Scale(levels, scaling.mean, scaling.std, quantity.knee, as_wind)

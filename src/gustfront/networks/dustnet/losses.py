@@ -24,7 +24,8 @@ TERMS = (
     "stripes",
     "tail_quantiles",
 )
-_TAIL = (0.9, 0.95, 0.99)
+_TAIL_PERCENT = (10, 5, 1)
+"""The share of the pixels above each quantile that is compared."""
 
 
 def dust_losses(
@@ -50,7 +51,7 @@ def dust_losses(
         "gradient": _roughness(error, weight, 1),
         "persistence_floor": F.relu(behind).mean(),
         "stripes": _roughness(scaled, weight * doubt, 2),
-        "tail_quantiles": _tail(scaled[valid], wanted[valid]),
+        "tail_quantiles": _tail(scaled, wanted, valid),
     }
     physics = steps[0].physics
     if physics is None or network.physics is None:
@@ -111,11 +112,12 @@ def _shares(maps: Tensor) -> Tensor:
     return cells / (cells.sum((2, 3), keepdim=True) + 1e-2)
 
 
-def _tail(forecast: Tensor, observed: Tensor) -> Tensor:
-    """The squared distance between the upper quantiles."""
-    count = len(observed)
-    if not count:
-        return forecast.sum()
-    ranks = [int((1 - level) * count) for level in _TAIL]
-    ours, theirs = (values.topk(ranks[0] + 1).values[ranks] for values in (forecast, observed))
-    return F.mse_loss(ours, theirs)
+def _tail(forecast: Tensor, observed: Tensor, valid: Tensor) -> Tensor:
+    """The squared distance between the upper quantiles of the valid pixels."""
+    count, most = valid.sum(), valid.numel() * max(_TAIL_PERCENT) // 100 + 1
+    ranks = torch.stack([count * percent // 100 for percent in _TAIL_PERCENT])
+    ours, theirs = (
+        values.where(valid, -torch.inf).flatten().topk(most).values.gather(0, ranks)
+        for values in (forecast, observed)
+    )
+    return (ours - theirs).where(count > 0, 0).square().mean()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from gustfront.networks.constants import constant
 from gustfront.networks.dustnet import heads
 from gustfront.networks.dustnet.backbone import Backbone, LstmBranch, TcnBranch, TransformerBranch
 from gustfront.networks.dustnet.layers import (
@@ -251,7 +252,7 @@ class DustNet(nn.Module):
 
 def _tame(channels: Tensor) -> Tensor:
     """Physics channels on the scale of features: the flux is small, and the ratio can be large."""
-    gains = channels.new_tensor([1.0, 3.0, 1.0, 1.0, 2.0, 1.0, 20.0, 1.0])
+    gains = constant([1.0, 3.0, 1.0, 1.0, 2.0, 1.0, 20.0, 1.0], channels)
     return asinh(channels * gains[:, None, None])
 
 

@@ -103,7 +103,7 @@ class LocalGlobal(nn.Module):
         fuse = self._fuse
         if stem.requires_grad and stem.numel() > _KEPT_VALUES:
             # The global branch is quick to work out again, and would treble the memory.
-            fuse = partial(checkpoint, fuse, use_reentrant=False)
+            fuse = partial(checkpoint, fuse, use_reentrant=False, preserve_rng_state=False)
         parts = self._few_at_a_time(stem), self._few_at_a_time(local)
         return self.out(joined(list(map(fuse, *parts))))
 

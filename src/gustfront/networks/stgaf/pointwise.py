@@ -1,4 +1,4 @@
-"""1 x 1 convolutions, shaped so that torch picks its fast CPU kernels for them."""
+"""1 x 1 convolutions, shaped so that torch picks its fast kernels for them."""
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,8 @@ _FEWEST_PRODUCTS = 2**22
 
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, groups: int = 1) -> Tensor:
     """Pixels do not meet here, so a forecast may regroup them as a batch, at no cost."""
+    if x.is_cuda and groups == 1:  # in full float32, cuDNN takes three times as long as cuBLAS
+        return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
     if torch.is_grad_enabled() or torch.compiler.is_compiling() or not x.is_cpu:
         return F.conv2d(x, weight, bias, groups=groups)
     frames, channels, rows, columns = x.shape

@@ -24,6 +24,7 @@ from gustfront.models.drift.signal import SLACK, fixed_thresholds
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.trainable import Architecture, Draw, Example, Spec, TrainableModel
 from gustfront.models.protocol import Needs, Request
+from gustfront.networks.constants import constant
 from gustfront.networks.drift.network import Drift
 
 _WIDTH = 64
@@ -123,7 +124,7 @@ class DriftModel(TrainableModel):
         """Proper scores over all the fixed thresholds, since any threshold may be asked for."""
         points, hours, observed, weights = (given[name].transpose(0, 1) for name in POINTWISE)
         fixed = fixed_thresholds(working(QUANTITIES[self.scaling.quantity]))[:-1]
-        levels = torch.from_numpy(fixed).to(self.device)
+        levels = constant(fixed, observed)
         mixture = self.network(given, points, hours)
         chance = self.network.chances(mixture, levels) * (1 - 2e-6) + 1e-6
         happened = (observed >= levels[:, None, None] - SLACK).to(chance.dtype)

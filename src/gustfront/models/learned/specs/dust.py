@@ -38,6 +38,7 @@ from gustfront.models.learned.trainable import (
 from gustfront.models.protocol import Needs, Request
 from gustfront.models.wind_advection import wind_motion
 from gustfront.motion.advection import Region
+from gustfront.networks.constants import constant
 from gustfront.networks.dustnet.correction import Corrected, Correction
 from gustfront.networks.dustnet.losses import TERMS, dust_losses, error_losses
 from gustfront.networks.dustnet.network import DustNet, Step
@@ -257,7 +258,7 @@ class DustNetModel(TrainableModel):
         target, aod, *others = batch
         baseline = None if self.correction is None else others.pop()
         steps = list(self.network.steps(aod, None, *others))
-        every = dust_losses(self.network, steps, target, target.new_tensor(thresholds))
+        every = dust_losses(self.network, steps, target, constant(thresholds, target))
         if self.correction is not None and baseline is not None:
             # The network learns as it would alone, and the correction learns how far to trust it.
             own = torch.cat([step.aod for step in steps], 1).detach().float()
