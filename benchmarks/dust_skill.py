@@ -4,7 +4,6 @@ Runs that FOLDER already holds are used as they are.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import gustfront
@@ -17,9 +16,7 @@ TRAINING, VALIDATION, TEST = range(40), range(40, 48), range(1000, 1032)
 
 def trained(folder: Path, data: object, **options: object) -> Path:
     if not (folder / "run.json").exists():
-        started = time.process_time()
         gustfront.train("dustnet", data, out=folder, **options)
-        print(f"{folder.name}: {(time.process_time() - started) / 60:.1f} CPU-minutes")
     return folder
 
 
@@ -58,7 +55,7 @@ def simulated(folder: Path) -> None:
     show(scores)
     for lead in (15, 60):
         *baselines, _, ours = (scores.get(m, "rmse", None, lead)[0] for m in scores.models)
-        print(f"{lead} min: RMSE {1 - ours / min(baselines):.1%} below the better baseline")
+        print(f"{lead} min: RMSE {1 - ours / min(baselines):.1%} below the best baseline")
 
 
 def camp_fire(folder: Path) -> None:

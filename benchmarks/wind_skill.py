@@ -3,7 +3,6 @@ as key=value. Runs in the folder are reused. `boston` checks the chain on real r
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,7 @@ from gustfront.verification.results import with_interval
 
 def trained(folder: Path, data, **options):
     if not (folder / "run.json").exists():
-        start = time.process_time()
         gustfront.train("stgaf", data, out=folder, **options)
-        print(f"{folder.name}: {(time.process_time() - start) / 60:.1f} minutes of one core")
     run = gustfront.load_model(folder)
     print("best epoch:", run.manifest.best_epoch)
     return run
@@ -25,7 +22,8 @@ def trained(folder: Path, data, **options):
 
 def show(scores, columns) -> None:
     print(scores.scope())
-    pairs = [*((name, None) for name in scores.models), (scores.models[-1], "breeze")]
+    _, *others, last = scores.models
+    pairs = [*((name, None) for name in scores.models), *((last, other) for other in others)]
     print_table(
         [
             {"model": f"{name} minus {other}" if other else name}
@@ -58,9 +56,12 @@ def simulated(folder: str, *overrides: str) -> None:
         [gustfront.simulate_wind(seed=seed, size=64) for seed in seeds]
         for seeds in (range(16), range(40, 42), range(1000, 1008))
     )
-    run = trained(Path(folder, "stgaf-radar"), train, validate=validate, overrides=overrides)
+    runs = [
+        trained(Path(folder, name), train, validate=validate, overrides=[*overrides, *own])
+        for name, own in (("stgaf-no-radar", ["network.radar=false"]), ("stgaf-radar", []))
+    ]
     skip = ["pooled", "fss", "ssim", "overlap", "spectra", "maps"]
-    scores = gustfront.verify(test, ["breeze", run], lead="2h", every="1h", skip=skip)
+    scores = gustfront.verify(test, ["breeze", *runs], lead="2h", every="1h", skip=skip)
     show(
         scores, {"RMSE": ("rmse",), "CSI at 10.8": ("csi", 10.8), "Brier at 10.8": ("brier", 10.8)}
     )

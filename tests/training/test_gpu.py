@@ -1,6 +1,8 @@
 """On a CUDA GPU: forecasts and scores equal the CPU's, and runs train, resume and export."""
 
 import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -11,7 +13,7 @@ import torch
 import gustfront
 from benchmarks.shaken import shaken_run, simulated
 from gustfront.core.observations import default_target
-from gustfront.models.learned.devices import forecasting_on
+from gustfront.models.learned.devices import forecast_on
 from gustfront.training import train as trainer
 from gustfront.training.cuda_graph import record_step
 from gustfront.training.data import prepare
@@ -23,13 +25,20 @@ SMALL = [name for name in RECIPES if "paper" not in name]
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU here")
 
 
-def test_tf32_is_off_during_a_forecast_and_as_it_was_afterwards():
+def test_threads_forecast_in_one_thread_without_tf32_and_leave_the_switches_as_they_were():
     switches = torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul
-    before = [switch.fp32_precision for switch in switches]
-    with pytest.raises(KeyError), forecasting_on(torch.device("cuda")):
-        assert [switch.fp32_precision for switch in switches] == ["ieee"] * 3
-        raise KeyError
-    assert [switch.fp32_precision for switch in switches] == before != ["ieee"] * 3
+
+    def state():
+        precisions = tuple(switch.fp32_precision for switch in switches)
+        return precisions, torch.is_inference_mode_enabled(), threading.get_ident()
+
+    before, gpu, together = state(), torch.device("cuda"), threading.Barrier(3)
+    with ThreadPoolExecutor(3) as pool:
+        (seen,) = set(pool.map(lambda _: (together.wait(), forecast_on(gpu, state))[1], range(3)))
+    assert seen[:2] == forecast_on(gpu, state)[:2] == (("ieee",) * 3, True)
+    with pytest.raises(ZeroDivisionError):
+        forecast_on(gpu, lambda: 1 / 0)
+    assert state() == before
 
 
 @on_gpu
@@ -87,7 +96,7 @@ def test_a_step_that_asks_the_gpu_for_a_value_is_not_recorded():
 @on_gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_a_run_learns_and_gets_the_same_scores_on_the_cpu(tmp_path, precision):
-    settings = {"steps_per_epoch": 40, "learning_rate": 0.01, "precision": precision}
+    settings = {"steps_per_epoch": 40, "learning_rate": 0.01, "precision": precision, "workers": 1}
     run = train(tmp_path, settings)
     assert run.module.device.type == "cuda"
     here, there = (
@@ -110,8 +119,10 @@ def test_an_interrupted_run_resumes_on_either_device(tmp_path, monkeypatch, devi
 
     with monkeypatch.context() as patch, pytest.raises(InterruptedError):
         patch.setattr(trainer, "_checkpoint", interrupted)
-        train(tmp_path / "resumed", device=devices[0])
-    runs = [train(tmp_path / name, device=devices[1]) for name in ("resumed", "whole")]
+        train(tmp_path / "resumed", {"workers": 0}, device=devices[0])
+    runs = [
+        train(tmp_path / name, {"workers": 0}, device=devices[1]) for name in ("resumed", "whole")
+    ]
     resumed, whole = (pd.read_csv(run.path / "history.csv") for run in runs)
     columns = ["step", "loss", "validation_rmse"]
     np.testing.assert_allclose(resumed[columns], whole[columns], rtol=1e-3)
@@ -120,7 +131,7 @@ def test_an_interrupted_run_resumes_on_either_device(tmp_path, monkeypatch, devi
 @on_gpu
 def test_a_run_on_the_gpu_exports(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    run = train(tmp_path / "run", {"learning_rate": 0.1})
+    run = train(tmp_path / "run", {"learning_rate": 0.1, "workers": 0})
     session = onnxruntime.InferenceSession(gustfront.export(run, tmp_path / "model.onnx"))
     x = np.random.default_rng(0).random((1, 3, 2, *EVENTS[0]["rain_rate"].shape[1:]), np.float32)
     np.testing.assert_allclose(

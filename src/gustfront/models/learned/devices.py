@@ -1,15 +1,17 @@
 """Which processor a network runs on, and how it forecasts there."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import torch
 
 from gustfront.core.errors import GustfrontError
 
-_GPU_LOCK = threading.RLock()
+_Result = TypeVar("_Result")
+_GPU_LOCK = threading.Lock()
+_GPU_THREAD = ThreadPoolExecutor(1, "gustfront-gpu")
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -28,25 +30,30 @@ def pick_device(name: str | None = None) -> torch.device:
     return torch.device(str(name).lower())
 
 
-@contextmanager
-def forecasting_on(device: torch.device) -> Iterator[None]:
-    """Computes without gradients and in full float32, so that a GPU gives the CPU's forecast.
+def forecast_on(device: torch.device, work: Callable[[], _Result]) -> _Result:
+    """Does `work` without gradients and in full float32, so that a GPU gives the CPU's forecast."""
+    if device.type == "cpu":
+        with torch.inference_mode():
+            return work()
+    if threading.current_thread() is threading.main_thread():
+        return _without_tf32(work)
+    # cuDNN plans every convolution anew in each thread, which takes a network up to a second.
+    return _GPU_THREAD.submit(_without_tf32, work).result()
 
-    By default torch rounds the inputs of a GPU's convolutions to TF32, which has three digits.
-    Its switches hold for the whole process, so the threads take turns on a GPU.
+
+def _without_tf32(work: Callable[[], _Result]) -> _Result:
+    """By default torch rounds the inputs of a GPU's convolutions to TF32, which has three digits.
+
+    Its switches hold for the whole process, so only one forecast runs at a time.
     """
-    with torch.inference_mode():
-        if device.type == "cpu":
-            yield
-            return
-        backends: Any = torch.backends
-        switches = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
-        with _GPU_LOCK:
-            before = [switch.fp32_precision for switch in switches]
-            for switch in switches:
-                switch.fp32_precision = "ieee"
-            try:
-                yield
-            finally:
-                for switch, precision in zip(switches, before, strict=True):
-                    switch.fp32_precision = precision
+    backends: Any = torch.backends
+    switches = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
+    with _GPU_LOCK, torch.inference_mode():
+        before = [switch.fp32_precision for switch in switches]
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        try:
+            return work()
+        finally:
+            for switch, precision in zip(switches, before, strict=True):
+                switch.fp32_precision = precision

@@ -28,7 +28,7 @@ from gustfront.models.baselines import motion_of
 from gustfront.models.gaps import latest_valid, low_confidence
 from gustfront.models.learned.aligning import align, random_flip, regular, value_and_mask
 from gustfront.models.learned.breeze_baseline import BreezeBaseline
-from gustfront.models.learned.devices import forecasting_on
+from gustfront.models.learned.devices import forecast_on
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.tiles import Tile, tiles
 from gustfront.models.learned.trainable import (
@@ -238,8 +238,10 @@ class WrappedModel(TrainableModel):
         return np.concatenate([x, regular(np.stack(others, axis=1), ages, history)], axis=1)
 
     def _run(self, x: Field) -> Field:
-        with forecasting_on(self.device):
-            return np.asarray(self(torch.from_numpy(x)[None].to(self.device))[0].float().cpu())
+        def run() -> Tensor:
+            return self(torch.from_numpy(x)[None].to(self.device))[0].float().cpu()
+
+        return np.asarray(forecast_on(self.device, run))
 
 
 class GapFillingModel(WrappedModel):

@@ -60,7 +60,11 @@ class DepthwiseInTime(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         volume = x.unflatten(0, (-1, self.frames)).transpose(1, 2)
-        on_cpu = x.device.type == "cpu" and x.dtype == self.weight.dtype
+        if x.is_cuda:  # cuDNN, which gets channels-last volumes, takes one channel at a time
+            result = F.conv3d(volume.contiguous(), self.weight, padding=1, groups=len(self.weight))
+            frames = result.transpose(1, 2).flatten(0, 1)
+            return frames.contiguous(memory_format=torch.channels_last)
+        on_cpu = x.is_cpu and x.dtype == self.weight.dtype
         if on_cpu and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
             result = _Depthwise3d.apply(volume, self.weight)  # type: ignore[no-untyped-call]
         else:

@@ -22,7 +22,7 @@ from gustfront.core.windows import Window
 from gustfront.models.gaps import low_confidence
 from gustfront.models.haze.model import Haze
 from gustfront.models.haze.nowcast import Nowcast
-from gustfront.models.learned.devices import forecasting_on
+from gustfront.models.learned.devices import forecast_on
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.specs.dust_baseline import haze_for
 from gustfront.models.learned.specs.dust_parts import PART_LABELS, PHYSICS_LABELS
@@ -186,10 +186,13 @@ class DustNetModel(TrainableModel):
 
         def correct(index: int, baseline: Field) -> Field:
             own = np.where(np.isnan(alone[index].field), baseline, alone[index].field)
-            fields = (torch.from_numpy(f)[None, None].to(self.device) for f in (baseline, own))
-            with forecasting_on(self.device):
+
+            def run() -> Tensor:
+                fields = (torch.from_numpy(f)[None, None].to(self.device) for f in (baseline, own))
                 lead = torch.tensor([float(request.leads[index])], device=self.device)
-                corrected = np.asarray(correction(*fields, lead)[0, 0].float().cpu())
+                return correction(*fields, lead)[0, 0].float().cpu()
+
+            corrected = np.asarray(forecast_on(self.device, run))
             return np.where(np.isnan(alone[index].field), baseline, corrected)
 
         nowcast = Nowcast(window, wind_motion(window))
@@ -291,13 +294,14 @@ class DustNetModel(TrainableModel):
 
     def _run(self, inputs: Sequence[Field], wanted: NDArray[np.intp], explain: bool) -> Field:
         """`(lead, layer, y, x)`: the AOD, and then what explains it."""
-        aod, *others = (torch.from_numpy(array)[None].to(self.device) for array in inputs)
-        with forecasting_on(self.device):
+
+        def run() -> Tensor:
+            aod, *others = (torch.from_numpy(array)[None].to(self.device) for array in inputs)
             steps = list(itertools.islice(self.network.steps(aod, None, *others), wanted.max() + 1))
             layers = torch.cat([step.aod for step in steps])
-            if explain:
-                layers = torch.cat([layers, *_reasons(steps)], 1)
-        return np.asarray(layers.float().cpu())[wanted]
+            return (torch.cat([layers, *_reasons(steps)], 1) if explain else layers).float().cpu()
+
+        return np.asarray(forecast_on(self.device, run))[wanted]
 
 
 def _reasons(steps: Sequence[Step]) -> Iterator[Tensor]:
