@@ -92,28 +92,28 @@ def agreement(names: Sequence[str], folder: Path) -> None:
 
 
 def training(names: Sequence[str], folder: Path) -> None:
-    """The first steps of a run, with empty caches. Rain is real, and the rest is simulated."""
-    rows = []
-    for name in names or ("stfft", "unet", "drift", "stgaf", "dustnet"):
+    """The first 300 steps, which fill the caches, and the next 300. Only the rain is real."""
+    rows, steps = [], 3 if DRY else 300
+    for name in names or ("stfft", "stgaf", "dustnet"):
+        split = None
         if hazard_of(name) == "rain":
-            events = gustfront.open_archive(DATA / "rain/slovenia")[:8]
+            events = gustfront.open_archive(DATA / "rain/slovenia")
+            split = Path(__file__).with_name("slovenia-split.toml")
         elif hazard_of(name) == "wind":
-            events = [simulated(name, seed) for seed in range(4)]
+            events = [gustfront.simulate_wind(seed=seed, size=64) for seed in range(4)]
         else:
             events = [gustfront.simulate_dust(seed=seed) for seed in range(4)]
-        steps, out = 4 if DRY else 300, folder / name
-        brief = {"epochs": 1, "steps_per_epoch": steps, "validation_windows": 1}
-        gustfront.train(name, events, out=out, overrides=brief, device=DEVICE)
-        logs = EventAccumulator(str(out / "logs")).Reload()
-        first, *waits = logs.Scalars("seconds_waiting_for_data")[1:]
-        seconds = waits[-1].wall_time - first.wall_time
-        rows.append(
-            {
-                "Recipe": name,
-                "Step, ms": f"{1e3 * seconds / len(waits):.1f}",
-                "Waiting for data": f"{sum(wait.value for wait in waits) / seconds:.0%}",
-            }
+        brief = {"epochs": 1, "steps_per_epoch": 2 * steps, "validation_windows": 1}
+        gustfront.train(
+            name, events, out=folder / name, split=split, overrides=brief, device=DEVICE
         )
+        logs = EventAccumulator(str(folder / name / "logs")).Reload()
+        logged, row = logs.Scalars("seconds_waiting_for_data"), {"Recipe": name}
+        for label, (first, *waits) in (("first", logged[:steps]), ("next", logged[steps:])):
+            seconds = waits[-1].wall_time - first.wall_time
+            row[f"Step, ms, {label}"] = f"{1e3 * seconds / len(waits):.1f}"
+            row[f"Waiting for data, {label}"] = f"{sum(w.value for w in waits) / seconds:.0%}"
+        rows.append(row)
     print_table(rows)
 
 
