@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import gustfront
 from benchmarks.common import DATA, print_table, race
-from benchmarks.shaken import hazard_of, shaken_run, simulated
+from benchmarks.shaken import hazard_of, shaken_run
 from benchmarks.stgaf_speed import SHAPE, paper_model, weather, yardstick
 from gustfront.training.recipes import RECIPES
 

@@ -50,7 +50,7 @@ def test_training_crops_change_between_epochs_and_follow_torchs_seed():
 
 
 def test_a_side_that_does_not_exist_is_refused():
-    with pytest.raises(GustfrontError, match="no test side"):
+    with pytest.raises(GustfrontError, match="no test set"):
         gustfront.samples(EVENTS, "stfft", side="test", overrides=TINY)
     with pytest.raises(GustfrontError, match="did you mean 'train'"):
         side("trian")

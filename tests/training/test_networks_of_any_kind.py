@@ -97,7 +97,7 @@ def test_any_torch_module_on_stacked_frames(tmp_path):
         ({"module": "my_nets.py:TwoLayers"}, r"without \.py"),
         ({"arguments": {"widht": 3}}, "cannot build.*widht"),
         ({"module": "torch.nn:Identity"}, r"it must give \(1, 2, 1, 24, 24\)"),
-        ({"module": "collections:Counter"}, "no torch module"),
+        ({"module": "collections:Counter"}, "not a torch module"),
     ],
 )
 def test_a_module_that_does_not_fit(own, network, cause):

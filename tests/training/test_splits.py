@@ -130,7 +130,7 @@ def test_finer_events_are_brought_to_the_coarsest_step_and_grid():
     ("data", "cause"),
     [
         (storm(4), "no 5 frames in a row"),
-        (storm(8), "training side"),
+        (storm(8), "training set"),
         (observe(np.zeros((40, 8, 8))), "hold no rain_rate"),
     ],
 )

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 import typer
 
 import gustfront
-from gustfront.cli.options import Device, Inputs, numbers, text
+from gustfront.cli.options import Device, Inputs, argument, numbers, output, text
 from gustfront.cli.reading import reads_files
 
-Split = Annotated[Path | None, text("A TOML file of events or periods.", "FILE")]
+Split = Annotated[
+    Path | None,
+    text("A TOML file that lists the events or periods to validate and test on.", "FILE"),
+]
 Overrides = Annotated[
-    list[str] | None, text("Change a recipe key. Repeatable.", "KEY=VALUE", "--set")
+    list[str] | None, text("Change a key of the recipe. Repeat it for more.", "KEY=VALUE", "--set")
 ]
 
 
@@ -21,7 +24,7 @@ def _changes(overrides: list[str] | None, reading: dict[str, Any]) -> list[str]:
 
 
 def _finish(result: object) -> None:
-    """Under torchrun, one process speaks for all."""
+    """Under torchrun, only the main process prints."""
     from gustfront.training import distributed
 
     if distributed.is_main():
@@ -32,23 +35,35 @@ def _finish(result: object) -> None:
 def train(
     recipe: Annotated[
         str,
-        typer.Argument(
-            metavar="RECIPE",
-            help="A shipped recipe such as drift, stfft, stgaf, dustnet or unet; a TOML file; "
-            "or a run to fine-tune.",
+        argument(
+            "The name of a recipe, such as drift, stfft, stgaf, dustnet or unet. "
+            "You can also give a TOML file, or the folder of a run to fine-tune.",
+            "RECIPE",
         ),
     ],
     inputs: Inputs,
-    out: Annotated[Path, text("The run's folder.", "RUN", "--out", "-o")],
-    validate: Annotated[list[str] | None, text("Data to validate on. Repeatable.", "INPUT")] = None,
+    out: Annotated[Path, output("The folder to save the run in.", "RUN")],
+    validate: Annotated[
+        list[str] | None,
+        text(
+            "The data to validate on. Repeat it for more. The default is the latest data.", "INPUT"
+        ),
+    ] = None,
     split: Split = None,
-    max_time: Annotated[str | None, text("Finish within this time.", "DURATION")] = None,
+    max_time: Annotated[
+        str | None, text("Finish within this time, such as 20min.", "DURATION")
+    ] = None,
     overrides: Overrides = None,
-    seed: Annotated[int | None, text("Short for --set seed=N.", "N")] = None,
+    seed: Annotated[
+        int | None, text("The seed of the random numbers. The default is 0.", "N")
+    ] = None,
     device: Device = None,
     **reading: Any,
 ) -> None:
-    """Train or fine-tune a network. Repeat the command to resume an interrupted run."""
+    """Train or fine-tune a network on your data.
+
+    Repeat the command to resume an interrupted run.
+    """
     run = gustfront.train(
         recipe,
         gustfront.open_archive(inputs, **reading),
@@ -69,23 +84,37 @@ def train(
 @reads_files
 def compare(
     experiment: Annotated[
-        str, typer.Argument(metavar="EXPERIMENT", help="A shipped experiment, or a TOML file.")
+        str, argument("The name of an experiment, such as baselines, or a TOML file.", "EXPERIMENT")
     ],
     inputs: Inputs,
-    out: Annotated[Path, text("The folder for the runs and the report.", "DIR", "--out", "-o")],
-    test: Annotated[list[str] | None, text("Other data to test on. Repeatable.", "INPUT")] = None,
+    out: Annotated[Path, output("The folder for the runs and the report.", "DIR")],
+    test: Annotated[
+        list[str] | None,
+        text("The data to test on. Repeat it for more. The default is the latest data.", "INPUT"),
+    ] = None,
     split: Split = None,
     model: Annotated[
-        list[str] | None, text("Also score this model or run. Repeatable.", "MODEL", "--model")
+        list[str] | None,
+        text("Also score this model or run. Repeat it for more.", "MODEL", "--model"),
     ] = None,
-    only: Annotated[list[str] | None, text("Run only this recipe. Repeatable.", "NAME")] = None,
-    seeds: Annotated[str | None, text("By default the experiment's, or 0,1,2.", "LIST")] = None,
-    max_time: Annotated[str | None, text("The time for each run.", "DURATION")] = None,
+    only: Annotated[
+        list[str] | None, text("Train only this recipe. Repeat it for more.", "NAME")
+    ] = None,
+    seeds: Annotated[
+        str | None,
+        text("The seeds to train with, such as 0,1,2. The default is the experiment's.", "LIST"),
+    ] = None,
+    max_time: Annotated[
+        str | None, text("Finish each run within this time, such as 10min.", "DURATION")
+    ] = None,
     overrides: Overrides = None,
     device: Device = None,
     **reading: Any,
 ) -> None:
-    """Train several recipes and test them side by side. Repeat the command to resume."""
+    """Train several networks and compare their skill.
+
+    Repeat the command to resume an interrupted comparison.
+    """
     comparison = gustfront.compare(
         experiment,
         gustfront.open_archive(inputs, **reading),
@@ -103,12 +132,16 @@ def compare(
 
 
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
-    out: Annotated[Path, text("The file to write.", "MODEL.onnx", "--out", "-o")],
+    run: Annotated[Path, argument("The folder of a trained run.", "RUN")],
+    out: Annotated[Path, output("The file to write.", "MODEL.onnx")],
     shape: Annotated[
-        str | None, text("The input's size. By default as in training.", "ROWSxCOLUMNS")
+        str | None,
+        text(
+            "The size of the input, such as 384x384. The default is that of training.",
+            "ROWSxCOLUMNS",
+        ),
     ] = None,
 ) -> None:
-    """Write a run's network as ONNX."""
+    """Save the network of a trained run as an ONNX file."""
     sides = numbers(shape and shape.lower().replace("x", ","), "--shape", "384,384")
     typer.echo(gustfront.export(run, out, shape=sides))

@@ -1,4 +1,4 @@
-"""From what the user gave to windows on each side of a split, at one step and resolution."""
+"""Turning an archive into training and validation windows, at one step and resolution."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ _CALIBRATION_WINDOWS = 64
 @dataclass(frozen=True)
 class TrainingData:
     recipe: Recipe
-    """With what it left to the data filled in."""
+    """The settings that depend on the data are filled in."""
     step: np.timedelta64
     resolution: float | None
     scaling: Scaling
@@ -86,7 +86,7 @@ def prepare(
 def resolve_recipe(
     recipe: Recipe, events: Sequence[xr.Dataset], others: Sequence[xr.Dataset]
 ) -> Recipe:
-    """With what it left to the data filled in. `others` must suit it too."""
+    """Fills in the settings that depend on the data. The recipe must suit `others` too."""
     quantity = get_quantity(recipe.quantity or default_target(events[0]))
     if recipe.wrapper == "breeze" and quantity.hazard != "wind":
         raise GustfrontError(
@@ -99,7 +99,9 @@ def resolve_recipe(
     ]
     nearest = NEAREST_WEATHER in marks_of(events[0])
     if "u10" in companions and nearest != (recipe.weather == "nearest"):
-        log.warning("the recipe expects the weather of ingest --weather %s", recipe.weather)
+        log.warning(
+            "the recipe expects data that were made with ingest --weather %s", recipe.weather
+        )
     return recipe.at_step(_common_step(recipe, events)).model_copy(
         update={
             "network": recipe.network.resolve(quantity, companions),
@@ -120,8 +122,8 @@ def prepare_sides(
     if previous and _window_settings(previous.recipe) == _window_settings(recipe):
         scaling = _scaling(recipe, quantity, previous.training)
         return replace(previous, recipe=recipe, scaling=scaling)
-    training = usable(sides.training, recipe, "the training side of the split")
-    validation = usable(sides.validation, recipe, "the validation side of the split")
+    training = usable(sides.training, recipe, "the training set")
+    validation = usable(sides.validation, recipe, "the validation set")
     resolutions = [Grid.of(part.observations).resolution for part in training]
     resolution = max(filter(None, resolutions), default=None)
     needs = needs_of(recipe, quantity.name, step, resolution)

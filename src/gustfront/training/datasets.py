@@ -54,7 +54,7 @@ def samples(
     split: SplitLike | None = None,
     overrides: Overrides = (),
 ) -> SampleDataset:
-    """A torch Dataset of one side of the data, split and scaled as `train` would.
+    """A torch Dataset of the training, validation or test set, split and scaled as `train` would.
 
     Args:
         data: Observations, a list of them, or an archive.
@@ -74,7 +74,7 @@ def samples(
         # Cutting one now would take events that the training side has already given out.
         if not sides.test:
             raise GustfrontError(
-                "the split has no test side", "give every side the same --split, with a test list"
+                "the split has no test set", "give every call the same --split, with a test list"
             )
-        sides = replace(sides, validation=usable(sides.test, recipe, "the test side of the split"))
+        sides = replace(sides, validation=usable(sides.test, recipe, "the test set"))
     return SampleDataset(prepare_sides(recipe, sides), wanted == "train")

@@ -19,7 +19,7 @@ from gustfront.models.learned.devices import pick_device
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_PATIENCE = timedelta(days=30)
+_TIMEOUT = timedelta(days=30)
 """The others wait while the main process verifies. If one dies, `torchrun` ends them all."""
 
 
@@ -47,7 +47,9 @@ def joined(device: str | None) -> Iterator[torch.device]:
     target = pick_device(device)
     if size() > 1:
         if target.type == "mps" or target.index is not None:
-            raise GustfrontError("under torchrun each process has a device", "give cuda or cpu")
+            raise GustfrontError(
+                "under torchrun each process chooses its own GPU", "give --device cuda or cpu"
+            )
         if target.type == "cuda":
             if size_here() > torch.cuda.device_count():
                 raise GustfrontError("there are more processes than GPUs", "lower --nproc-per-node")
@@ -66,7 +68,7 @@ def joined(device: str | None) -> Iterator[torch.device]:
 @cache
 def _channel() -> Any:
     """For everything but gradients. It is on the CPU, so that waiting holds no GPU kernel."""
-    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    return distributed.new_group(backend="gloo", timeout=_TIMEOUT)
 
 
 def sum_across(values: ArrayLike) -> NDArray[np.float64]:
@@ -78,7 +80,7 @@ def sum_across(values: ArrayLike) -> NDArray[np.float64]:
 
 
 def on_main(work: Callable[[], _Result]) -> _Result:
-    """Done once. Every process gets its result, or its mistake."""
+    """Done once. Every process gets its result, or its error."""
     if size() == 1:
         return work()
     outcome: list[Any] = [None]

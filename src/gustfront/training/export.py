@@ -70,7 +70,9 @@ def export(run: PathLike, out: PathLike, *, shape: Sequence[int] | None = None) 
             ) from error
         ours = module(*example.values()).numpy()
         if not (gap := np.abs(theirs[0] - ours).max()) <= TOLERANCE * max(np.abs(ours).max(), 1):
-            raise GustfrontError(f"ONNX Runtime differs from torch by {gap:.2g}", "nothing written")
+            raise GustfrontError(
+                f"ONNX Runtime differs from torch by {gap:.2g}", "no file was written"
+            )
     return path
 
 
@@ -85,7 +87,9 @@ def input_shape(run: Run, given: Sequence[int] | None) -> tuple[int, ...]:
     usual = [min(max(round(side / shrink), 2), tile) for side in run.manifest.grid_shape or ()]
     shape = tuple(usual if given is None else given)
     if len(shape) != 2 or not all(side in range(2, _MAX_SIDE + 1) for side in shape):
-        raise GustfrontError(f"the shape is rows and columns, each 2 to {_MAX_SIDE}, not {shape}")
+        raise GustfrontError(
+            f"the shape must be rows and columns, each from 2 to {_MAX_SIDE}, not {shape}"
+        )
     return tuple(map(int, shape))
 
 

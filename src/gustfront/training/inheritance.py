@@ -44,4 +44,4 @@ def read_layers(
         if "base" not in settings:
             return layers
         base = str(settings.pop("base"))
-    raise GustfrontError(f"the bases of {source} go round in a circle")
+    raise GustfrontError(f"the bases of {source} refer to each other in a circle")

@@ -67,7 +67,7 @@ class Training(LightningModule):
         except RuntimeError:
             raise GustfrontError(
                 f"the weights of {self.recipe.start_from} do not fit this recipe",
-                "keep its network, history, leads and wrapper",
+                "do not change its network, history, leads or wrapper",
             ) from None
 
     @property
@@ -172,7 +172,9 @@ class Training(LightningModule):
             [*own, self.elapsed * distributed.is_main()]
         ).tolist()
         if not math.isfinite(sum(totals)):
-            log.warning("the loss is not finite: stopping with the best weights so far")
+            log.warning(
+                "the loss is not finite, so training stops and keeps the best weights so far"
+            )
             self.trainer.should_stop = True
             return
         self._losses.append([total / distributed.size() for total in totals[:-1]])

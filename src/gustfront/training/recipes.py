@@ -84,7 +84,7 @@ class Recipe(RunArchitecture):
 
     @property
     def interval(self) -> np.timedelta64:
-        """The step, once the data has settled it."""
+        """The step, once it has been taken from the data."""
         return parse_duration(str(self.step))
 
     def pretrained_on(self) -> list[EventRecord]:
@@ -187,7 +187,7 @@ def _layers(source: PathLike) -> tuple[list[dict[str, Any]], list[dict[str, Any]
 
 
 def _of_run(folder: Path) -> dict[str, Any]:
-    """Its recipe is a stranger's words, so it may name no code that the user has not."""
+    """A run can come from anyone, so it may name only code that the user trusts."""
     manifest = read_manifest(folder)
     check_trusted(folder, manifest.architecture.network.imports)
     own = {key: value for key, value in manifest.recipe.items() if key in Recipe.model_fields}

@@ -147,7 +147,11 @@ def usable(parts: Sequence[Part], recipe: Recipe, where: str) -> list[Part]:
     if not kept:
         raise no_window(recipe, where)
     if skipped := len(parts) - len(kept):
-        log.warning("%s has %d events that hold no whole window; they are left out", where, skipped)
+        log.warning(
+            "%s has %d events that are too short for one sample, so they are left out",
+            where,
+            skipped,
+        )
     return kept
 
 
@@ -155,7 +159,7 @@ def no_window(recipe: Recipe, where: str) -> GustfrontError:
     apart = f" {recipe.step} apart" if recipe.step else ""
     if recipe.reach and not recipe.step:
         return GustfrontError(
-            f"{where} has no {recipe.history} frames in a row that {recipe.reach} more follow",
+            f"{where} has no {recipe.history} frames in a row with {recipe.reach} after them",
             "give more data, or shorten the recipe key reach",
         )
     return GustfrontError(
@@ -177,10 +181,10 @@ def _hold_out(
     if by_event and not numbers.any():
         if len(parts) < 2:
             raise GustfrontError(
-                "a split by event needs an event for each side",
+                "a split by event needs at least two events",
                 "set the recipe key split_by to time",
             )
-        log.warning("all the events belong to one episode, so the sides share their weather")
+        log.warning("all the events belong to one episode, so the sets share their weather")
         numbers = np.arange(len(parts))
     total = int(numbers.max()) + 1
     if by_event or (recipe.split_by != "time" and total >= 3):
@@ -299,5 +303,9 @@ def keep_apart(
         kept += part.keep(~leaks)
         dropped += int(leaks.sum())
     if dropped:
-        log.info("left out of %s: %d frames that are held out or next to such", side, dropped)
+        log.info(
+            "%d frames are left out of %s, because they are in or near held-out data",
+            dropped,
+            side,
+        )
     return kept

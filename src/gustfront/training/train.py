@@ -76,7 +76,6 @@ def train(
 
 
 def budget_seconds(max_time: DurationLike | None) -> float | None:
-    """In seconds."""
     if max_time is None:
         return None
     return float(parse_duration(max_time, "max time") / np.timedelta64(1, "s"))
@@ -125,7 +124,7 @@ def fit(
         if module.history[-1]["step"] <= 1 and budget is not None:
             notify("the time ran out before training began", "give a longer --max-time")
         if module.best_epoch == 0:
-            log.warning("no epoch beat the starting weights on validation, so the run keeps those")
+            log.warning("no epoch beat the starting weights on validation, so the run keeps them")
         distributed.on_main(partial(_save, module, folder, with_fingerprints(manifest, data)))
     return load_run(folder, str(device), recipe.network.imports)
 

@@ -38,7 +38,7 @@ def value_and_mask(
     observed = ~np.isnan(values)
     fallback = scaling.apply(np.array(QUANTITIES[scaling.quantity].nothing, np.float32))
     for frame, seen in zip(values, observed, strict=True):
-        # What was not seen then is best taken to have been as it was next seen.
+        # An unobserved pixel takes its value from the next frame in which it was observed.
         np.copyto(frame, fallback, where=~seen)
         fallback = frame
     return regular(np.stack([values, observed], axis=1, dtype=np.float32), ages, history)

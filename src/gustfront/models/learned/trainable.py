@@ -40,7 +40,7 @@ class Spec(Settings, ABC):
     name: str
 
     def resolve(self, quantity: Quantity, companions: Sequence[str]) -> Self:
-        """With what was left to the training data filled in."""
+        """Fills in the settings that depend on the training data."""
         return self.model_copy(update={"inputs": self.inputs or ()})
 
     def fit_scaling(self, frames: Iterable[Field], quantity: Quantity) -> Scaling:

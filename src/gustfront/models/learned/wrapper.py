@@ -146,7 +146,7 @@ class WrappedModel(TrainableModel):
         for rows, columns, share in self.tiles(output.shape[1:]):
             frames = [each[:, rows, columns] for each in aligned]
             x = self._input(frames, window)
-            # Nothing comes of nothing, and most of a continent is dry.
+            # A dry tile stays dry, and most of a continent is dry.
             empty = motion is not None and not (frames[0] > quantity.nothing).any()
             tile = x[-1, 0] if empty else self._run(x)[wanted]
             output[:, rows, columns] += (tile - x[-1, 0] if self.breeze else tile) * share
@@ -160,7 +160,9 @@ class WrappedModel(TrainableModel):
         unobserved, clear = np.isnan(last), last == quantity.nothing
         for scaled, path in zip(output, paths, strict=False):
             field = self.scaling.invert(_resized(scaled, last.shape))
-            field[clear & (field < quantity.levels[0])] = quantity.nothing  # no haze on dry land
+            field[clear & (field < quantity.levels[0])] = (
+                quantity.nothing
+            )  # no drizzle in dry areas
             field[unobserved] = np.nan
             yield Lead(path.fetch(field) if path else field)
 
@@ -283,7 +285,7 @@ def _lags(frames: Tensor, observed: Tensor) -> list[Tensor]:
 def _smoothings(last: Tensor) -> Iterator[Tensor]:
     """What blurring would change, at growing scales.
 
-    Small features are the first to go, and a network is slow to learn to cancel them exactly.
+    Small features decay first, and a network is slow to learn to cancel them exactly.
     """
     blurred = last
     for k in _BLURS:

@@ -69,16 +69,18 @@ class TransportStream(nn.Module):
         """Pixels per step to add to the wind's. With no wind, it is all the motion there is."""
         return enlarge(self.steering(context), like)
 
-    def blend(self, moved: Tensor, share: Tensor, latest: Tensor, liking: Tensor | float) -> Tensor:
+    def blend(
+        self, moved: Tensor, share: Tensor, latest: Tensor, preference: Tensor | float
+    ) -> Tensor:
         """The mean of the moved frames, newest first. Where none arrives, `latest` stays."""
         ages = torch.arange(moved.shape[1] - 1, -1, -1, device=moved.device)[:, None, None]
-        weights = share**2 * torch.exp(liking - self.log_fading.exp() * ages.clamp(max=4))
+        weights = share**2 * torch.exp(preference - self.log_fading.exp() * ages.clamp(max=4))
         total = (weights * moved).sum(1, keepdim=True) + 1e-5 * latest
         return total / (weights.sum(1, keepdim=True) + 1e-5)
 
     def forward(self, features: Tensor, moved: Tensor, share: Tensor, latest: Tensor) -> Tensor:
-        liking, gain, extra = self.head(features).split([moved.shape[1], 1, 1], 1)
-        arriving = self.blend(moved, share, latest, 4 * liking.tanh())
+        preference, gain, extra = self.head(features).split([moved.shape[1], 1, 1], 1)
+        arriving = self.blend(moved, share, latest, 4 * preference.tanh())
         return (1 + gain.tanh()) * (arriving - latest) + increment(latest) * extra
 
 

@@ -191,7 +191,7 @@ class DustNet(nn.Module):
             quality = assess(aod, valid, self.typical)
             local = quality.channels()
             if physics is not None:
-                local = stack(local, _tame(physics.channels(quality.latest)))
+                local = stack(local, _as_features(physics.channels(quality.latest)))
             elif self.fields:  # without the encoder, land cover is an ordinary input too
                 classes = torch.arange(5, device=land.device)[:, None, None]
                 local = stack(local, (land[:, None] == classes).to(local.dtype))
@@ -250,7 +250,7 @@ class DustNet(nn.Module):
         return Step(result, torch.cat([*parts, result - total], 1), quality, carried, physics)
 
 
-def _tame(channels: Tensor) -> Tensor:
+def _as_features(channels: Tensor) -> Tensor:
     """Physics channels on the scale of features: the flux is small, and the ratio can be large."""
     gains = constant([1.0, 3.0, 1.0, 1.0, 2.0, 1.0, 20.0, 1.0], channels)
     return asinh(channels * gains[:, None, None])

@@ -94,7 +94,7 @@ def compare(
     plan = load_experiment(experiment, [only] if isinstance(only, str) else only, seeds)
     budget, folder = budget_seconds(max_time), Path(out).expanduser()
     if folder.is_file():
-        raise GustfrontError(f"{out} is a file", "the output is a folder")
+        raise GustfrontError(f"{out} is a file", "name a folder as the output")
     events, others = events_of(data), events_of(test)
     with distributed.joined(device) as target, locked(folder):
         recipes = _resolve_recipes(
@@ -135,11 +135,11 @@ def _sides(
     if split is None and plan.split and plan.paper_split and not covers(plan.split, events):
         cause = "The input does not span the dates of the paper's split, so its latest weather"
         notes = [f"{cause} is held out instead."]
-        notify(notes[0].rstrip("."), "give --split to choose the sides yourself")
+        notify(notes[0].rstrip("."), "give --split to choose the test set yourself")
     elif split is None:
         split = plan.split
     sides = divide(recipe, events, [], split, others)
-    return replace(sides, test=usable(sides.test, recipe, "the test side of the split")), notes
+    return replace(sides, test=usable(sides.test, recipe, "the test set")), notes
 
 
 def _resolve_recipes(
@@ -164,7 +164,10 @@ def _resolve_recipes(
 def _check_models(ready: Sequence[Model], recipes: Mapping[str, Recipe]) -> None:
     quantities = {r.quantity for r in recipes.values()} | {m.needs.quantity for m in ready}
     if len(named := sorted(filter(None, quantities))) > 1:
-        raise GustfrontError(f"mismatched quantities: {' and '.join(named)}", "compare each alone")
+        raise GustfrontError(
+            f"the models forecast different quantities: {' and '.join(named)}",
+            "compare them separately",
+        )
     versions = dict.fromkeys(recipes, "")
     for model in ready:
         if versions.setdefault(model.name, model.version) != model.version:
@@ -205,7 +208,7 @@ def _score_runs(
     results[0].notes.extend(notes)
     if unmoved := [p.name for own in runs.values() for p in own if not read_manifest(p).best_epoch]:
         results[0].notes.append(
-            f"No epoch beat the starting weights of {', '.join(unmoved)}, so those are scored."
+            f"No epoch beat the starting weights of {', '.join(unmoved)}, so they are scored."
         )
     costs = costs_of(
         [m for m in models_of(0) if m.name in results[0].models], events, results[0].job

@@ -39,11 +39,13 @@ def mean_with_interval(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """
     value, low, high = np.transpose([t[["value", "low", "high"]].to_numpy(float) for t in tables])
     count, mean = len(tables), value.mean(axis=1)
-    luck = stdtrit(count - 1, 0.975) * value.std(axis=1, ddof=1) / count**0.5 if count > 1 else 0
+    of_seeds = (
+        stdtrit(count - 1, 0.975) * value.std(axis=1, ddof=1) / count**0.5 if count > 1 else 0
+    )
     return tables[0].assign(
         value=mean,
-        low=mean - np.hypot(mean - low.mean(axis=1), luck),
-        high=mean + np.hypot(high.mean(axis=1) - mean, luck),
+        low=mean - np.hypot(mean - low.mean(axis=1), of_seeds),
+        high=mean + np.hypot(high.mean(axis=1) - mean, of_seeds),
     )
 
 

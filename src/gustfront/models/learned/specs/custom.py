@@ -42,10 +42,12 @@ class CustomSpec(WrappedSpec):
             network = factory(**{k: v for k, v in sizes.items() if k in named} | self.arguments)
         except TypeError as error:
             raise GustfrontError(
-                f"cannot build {self.module}: {error}", "see to network.arguments"
+                f"cannot build {self.module}: {error}", "check network.arguments"
             ) from error
         if not isinstance(network, nn.Module):
-            raise GustfrontError(f"{self.module} gives {type(network).__name__}, no torch module")
+            raise GustfrontError(
+                f"{self.module} gives {type(network).__name__}, which is not a torch module"
+            )
         return _Adapter(network, self, leads)
 
 
@@ -63,7 +65,7 @@ def imported(path: str) -> Any:
 
 
 class _Adapter(nn.Module):
-    """Holds a module to its shapes: a wrong one could broadcast its way through the loss."""
+    """Checks the shape of the output, because the loss would broadcast a wrong one silently."""
 
     def __init__(self, module: nn.Module, spec: CustomSpec, leads: int) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """`drift` as something to train, on any quantity."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
@@ -17,10 +18,10 @@ from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import QUANTITIES, Quantity
 from gustfront.core.windows import Window
 from gustfront.models.drift.model import shipped_weights, trained_on
-from gustfront.models.drift.nowcast import linear, nowcast, past_of, working
+from gustfront.models.drift.nowcast import nowcast, past_of
 from gustfront.models.drift.numpy_network import NumpyDrift
 from gustfront.models.drift.samples import POINTWISE, SAMPLE, Clip, crop, sampler
-from gustfront.models.drift.signal import SLACK, fixed_thresholds
+from gustfront.models.drift.signal import SLACK, fixed_thresholds, linear, working
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.learned.trainable import Architecture, Draw, Example, Spec, TrainableModel
 from gustfront.models.protocol import Needs, Request
@@ -85,7 +86,8 @@ class DriftModel(TrainableModel):
         self._moves = architecture.wrapper == "moving" and hazard != "wind"
 
     def needs(self, step: np.timedelta64, resolution: float | None) -> Needs:
-        return replace(super().needs(step, resolution), min_history=2, probabilistic=True)
+        needs = super().needs(step, resolution)
+        return replace(needs, min_history=2, probabilistic=True, margin=math.inf, tiled=True)
 
     def calibrate(self, windows: Iterable[Window]) -> None:
         # One spacing for all the events, which are alike in it, gives their scenes one shape.

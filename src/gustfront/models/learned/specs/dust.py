@@ -86,7 +86,9 @@ class DustSpec(Spec):
             raise GustfrontError(f"dustnet forecasts aod, not {quantity.name}")
         inputs = tuple(companions) if self.inputs is None else self.inputs
         if not set(inputs) - {LAND_COVER}:
-            log.warning("no weather: training on AOD alone, without the physics encoder")
+            log.warning(
+                "the input has no weather, so DustNet trains on AOD alone, without its physics"
+            )
             return self.model_copy(update={"inputs": (), "physics": False})
         lacking = [name for name in REQUIRED if name not in inputs]
         lacking += [
@@ -101,7 +103,7 @@ class DustSpec(Spec):
                 "add them, or --set network.physics=false",
             )
         if LAND_COVER not in inputs:
-            log.warning("no land cover: every pixel is taken as barren")
+            log.warning("the input has no land cover, so every pixel is taken as barren")
         return self.model_copy(update={"inputs": inputs})
 
     def unused_keys(self, architecture: Architecture, quantity: Quantity) -> dict[str, str]:

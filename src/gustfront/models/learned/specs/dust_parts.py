@@ -11,8 +11,8 @@ PART_LABELS = {
 """They add up to the forecast."""
 
 PHYSICS_LABELS = {
-    "friction_ratio": ("Friction velocity over its threshold", "1"),
-    "threshold_margin": ("Friction velocity less its threshold", "m s-1"),
+    "friction_ratio": ("Friction velocity divided by its threshold", "1"),
+    "threshold_margin": ("Friction velocity minus its threshold", "m s-1"),
     "emission_gate": ("Emission gate", "1"),
     "event_gate": ("Local event gate", "1"),
     "source_support": ("Source support", "1"),
