@@ -16,7 +16,7 @@ from benchmarks.haze import SKIP
 from gustfront.core.windows import read_window
 from gustfront.models.learned.trainable import Example
 from gustfront.models.registry import load_model
-from gustfront.verification.results import with_interval
+from gustfront.verification.wording import with_interval
 
 SHORT = {"network.from_haze": False, "epochs": 2, "steps_per_epoch": 150, "validation_windows": 8}
 STRONG = 1.8

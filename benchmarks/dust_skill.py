@@ -9,7 +9,7 @@ from pathlib import Path
 import gustfront
 from benchmarks.common import DATA, print_table
 from gustfront.core.times import MINUTE, format_time
-from gustfront.verification.results import with_interval
+from gustfront.verification.wording import with_interval
 
 TRAINING, VALIDATION, TEST = range(40), range(40, 48), range(1000, 1032)
 

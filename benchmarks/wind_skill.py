@@ -9,7 +9,7 @@ import numpy as np
 
 import gustfront
 from benchmarks.common import DATA, print_table
-from gustfront.verification.results import with_interval
+from gustfront.verification.wording import with_interval
 
 
 def trained(folder: Path, data, **options):

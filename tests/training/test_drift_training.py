@@ -15,6 +15,7 @@ from gustfront.training.sampling import Batches, Samples
 from tests.weather import START, observe, showers
 
 QUICK = {"leads": 3, "batch_size": 2, "epochs": 1, "validation_windows": 2, "learning_rate": 3e-3}
+RISING = 4 + 0.02 * np.arange(9)[:, None, None]  # equal frames would be a frozen feed
 
 
 def archive(quantity, change, velocity=(2, 1), **options):
@@ -44,7 +45,11 @@ def test_fine_tuning_starts_from_the_shipped_weights(tmp_path):
     ("quantity", "change", "options"),
     [
         ("vil", lambda rain: rain, {}),
-        ("wind_speed", lambda r: 4 + r, {"velocity": (0, 0), "resolution": 25e3, "step": "1h"}),
+        (
+            "wind_speed",
+            lambda r: RISING + r,
+            {"velocity": (0, 0), "resolution": 25e3, "step": "1h"},
+        ),
         ("aod", lambda rain: 0.3 + rain / 5, {"resolution": 5000.0, "step": "15min"}),
     ],
 )
