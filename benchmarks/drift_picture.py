@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import THRESHOLDS, cases
 from benchmarks.drift import theirs
-from gustfront.display.canvas import UNKNOWN, add_key, classify, colours
+from gustfront.display.canvas import classify
+from gustfront.display.key import UNKNOWN, add_key, add_unknown, box_in, colours
 from gustfront.models.drift.signal import RAIN
 from gustfront.verification.metrics.contingency import count_events, mean_csi
 
@@ -43,7 +44,8 @@ def main(out: Path) -> None:
     last.set_title(f"drift's chance of {LEVEL:g} mm/h", fontsize=10)
     for axes in (*panels, last):
         axes.set(xticks=[], yticks=[])
-    add_key(figure, figure.add_axes((0.12, 0.105, 0.36, 0.035)), RAIN)
+    add_key(figure, box_in(figure.transFigure, 0.12, 0.105, 0.36, 0.035), RAIN)
+    add_unknown(figure, box_in(figure.transFigure, 0.5, 0.11, 0.02, 0.025))
     bar = figure.colorbar(image, figure.add_axes((0.775, 0.105, 0.2, 0.035)), location="bottom")
     bar.set_label("Orange outlines where it came", fontsize=9, labelpad=2)
     bar.ax.tick_params(labelsize=8, length=2)

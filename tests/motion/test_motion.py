@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from gustfront.core.quantities import QUANTITIES
 from gustfront.motion import Motion, advection, estimate_motion
+from gustfront.motion.advection import Displacement
 from tests.weather import showers
 
 RAIN = QUANTITIES["rain_rate"]
@@ -112,3 +113,13 @@ def test_recovers_150_km_an_hour_at_any_step(minutes, heading, lone):
     found = estimate_motion(list(frames), [3, 2, 1, 0], RAIN, 1000.0, minutes).dense((256, 256))
     error = np.linalg.norm(found - velocity, axis=-1)[frames[-1] > 1]
     assert error.mean() < 0.05 * np.hypot(*velocity)
+
+
+@pytest.mark.parametrize("way", [(0, 0), (7.5, -3.2), (-20, 11), (90, 0), (0, -90)])
+def test_nothing_observed_is_fetched_from_outside_what_leads_to_it(way):
+    field, observed = np.full((40, 60), np.nan, np.float32), (slice(10, 25), slice(20, 45))
+    field[observed] = 1
+    spread = np.random.default_rng(0).uniform(-2, 2, (10, 15, 2))
+    path = Displacement((spread + way).astype(np.float32), 4)
+    moved, reached = path.fetch(field), path.leading_to(observed, field.shape)
+    assert np.nansum(moved[reached]) == np.nansum(moved) and moved[reached].size < 0.3 * moved.size

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 
+import cv2
 import numpy as np
 
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.quantities import Quantity
-from gustfront.core.tiles import Region, is_national, whole
+from gustfront.core.tiles import Region, is_national, shape_of, whole
 from gustfront.core.windows import Window
 from gustfront.models.gaps import latest_valid
 from gustfront.models.protocol import Needs, Request
@@ -57,13 +58,20 @@ class Extrapolation:
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
         paths, grid = motion_of(window).trace(-request.leads), window.grid.shape
-        parts = (partial(_moved, window.frames[-1], path) for path in paths)
+        frame = window.frames[-1]
+        left, top, width, height = cv2.boundingRect((~np.isnan(frame)).view(np.uint8))
+        observed = slice(top, top + height), slice(left, left + width)
+        parts = (partial(_moved, frame, observed, path) for path in paths)
         return TiledLeads(
             parts, lambda tile: partial(map, Lead), grid, request.region or whole(grid)
         )
 
 
-def _moved(frame: Field, path: Displacement, tile: Region) -> Field:
-    if is_national(frame.shape):  # moved whole, a region has exactly the values of the whole
-        return np.ascontiguousarray(path.fetch(frame)[tile])
-    return path.fetch(frame, tile)
+def _moved(frame: Field, observed: Region, path: Displacement, tile: Region) -> Field:
+    if not is_national(frame.shape):
+        return path.fetch(frame, tile)
+    # Moved whole, so that a region has exactly its values. Composites are mostly unknown margin.
+    moved, reached = np.full_like(frame, np.nan), path.leading_to(observed, frame.shape)
+    if all(shape_of(reached)):
+        moved[reached] = path.fetch(frame, reached)
+    return np.ascontiguousarray(moved[tile])

@@ -58,6 +58,14 @@ class Displacement:
                 np.copyto(out, smooth, where=~np.isnan(smooth))
         return result
 
+    def leading_to(self, region: Region, shape: tuple[int, ...]) -> Region:
+        """The pixels of a grid whose offsets can end in a region. There may be none."""
+        spans = []
+        for span, side, way in zip(region, shape, self.offsets.T[::-1], strict=True):
+            start = min(max(span.start - math.ceil(way.max()) - 1, 0), side)
+            spans.append(slice(start, min(max(span.stop - math.floor(way.min()) + 1, start), side)))
+        return spans[0], spans[1]
+
 
 def _remap(field: Field, offsets: Field, interpolation: int, out: Field) -> Field:
     flags = interpolation | cv2.WARP_RELATIVE_MAP

@@ -64,16 +64,12 @@ class Noise:
         self._generators = np.random.default_rng(seed).spawn(-(-count // len(_PLACES)))
         # From rest: the first errors are small in scale, and wide ones take time to grow.
         self._spectra = np.zeros((len(self._generators), *waves.shape), np.complex64)
-        self._power = np.zeros_like(waves)
 
     def advance(self, minutes: float, east: Field, south: Field) -> None:
         """To the next lead. Each pixel's weather comes from so many halves of the grid away."""
         memory = np.exp((self._minutes - minutes) * self._decay)
         fresh = self._amplitude * np.sqrt(1 - memory * memory)
-        self._minutes, self._power = minutes, self._power * memory * memory + fresh * fresh
-        # Most columns of a real spectrum stand for two.
-        total = 4 * self._power.sum() - 3 * self._power[:, [0, -1]].sum()
-        scale = np.float32(np.sqrt(12 / total) / 2**16)
+        self._minutes = minutes
 
         def field(number: int) -> Ranks:
             spectrum = self._spectra[number]
@@ -82,8 +78,12 @@ class Noise:
             white = bits.view(np.int16)[: 2 * spectrum.size].astype(np.float32)
             spectrum *= memory
             spectrum += white.view(np.complex64).reshape(spectrum.shape) * fresh
-            normal = np.fft.irfft2(spectrum, self._size, norm="forward") * scale
-            return np.tile(_ranks(np.asarray(normal, np.float32)), (2, 2))
+            normal = np.asarray(np.fft.irfft2(spectrum, self._size), np.float32)
+            # By its own spread: a few wide waves hold much of it, and many draws share the field.
+            mean, spread = (np.float32(each.item()) for each in cv2.meanStdDev(normal))
+            normal -= mean
+            normal /= spread
+            return np.tile(_ranks(normal), (2, 2))
 
         self._fields = in_threads(field, range(len(self._spectra)))
         self._origins = self._origins_of(east, south)
