@@ -97,7 +97,8 @@ class GrowingTable:
         self._lines += data.count(b"\n")
 
     def _parsed(self, data: bytes) -> Table:
-        return text_table(decode(data), self.path, self._options, self._wanted, all_text=True)
+        """With every column as text, so that any later rows can be added."""
+        return text_table(decode(data), self.path, self._options, self._wanted, True)
 
     def _extended(self, table: Table, data: bytes) -> Table:
         try:

@@ -23,7 +23,7 @@ _NDBC_FILE = re.compile(r"^([a-z0-9]{5})[hc]\d{4}\.", re.IGNORECASE)
 
 
 def text_table(
-    text: str, path: Path, options: ReadOptions, wanted: Collection[str], *, all_text: bool = False
+    text: str, path: Path, options: ReadOptions, wanted: Collection[str], all_text: bool = False
 ) -> Table:
     """A table of positions, or of readings with one of the `wanted` roles, or of both.
 
