@@ -120,7 +120,9 @@ def test_breeze_is_served_with_days_of_readings_and_only_new_rows_are_parsed(tmp
     live = Live(tmp_path, inputs=[log], model=Breeze(), keep="1min")
     live.settle()
     parse, sizes = growing.text_table, []
-    monkeypatch.setattr(growing, "text_table", lambda t, *a: sizes.append(len(t)) or parse(t, *a))
+    monkeypatch.setattr(
+        growing, "text_table", lambda t, *a, **k: sizes.append(len(t)) or parse(t, *a, **k)
+    )
     table[-5:].to_csv(log, mode="a", header=False, index=False)
     live.settle()
     assert 0 < sum(sizes) < 500
