@@ -4,7 +4,7 @@ A job runs in the folder of its inputs, and the folder `out` is empty at its sta
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class Job:
     floor: Floor | None = None
     uses: str = ""
     """The inputs that the command does not name."""
+    warm_up: bool = False
+    """Whether a first call goes untimed at the large size, as it always does at the usual one."""
 
     @property
     def inputs(self) -> list[str]:
@@ -235,7 +237,7 @@ def _scores(forecast: str) -> object:
 
 def _verifying(scale: int) -> Iterator[Job]:
     knmi = decoding({"knmi": floors.hdf5("image1/image_data")})
-    yield _verify("extrapolation", "36 files", "knmi", knmi, "extrapolation")
+    yield replace(_verify("extrapolation", "36 files", "knmi", knmi, "extrapolation"), warm_up=True)
     for name, options, scoring in (
         ("drift", {}, {}),
         ("--members 10", {"members": 10, "step": "15min"}, {}),
@@ -254,7 +256,9 @@ def _verifying(scale: int) -> Iterator[Job]:
     ):
         floor = decoding({f"{name}.nc": netcdf(maps), "radar.nc": netcdf()})
         call = partial(_scores, f"{name}.nc")
-        yield Job(f"`score` {name}", "400 x 400", "", call, floor, f"{name}.nc radar.nc")
+        yield Job(
+            f"`score` {name}", "400 x 400", "", call, floor, f"{name}.nc radar.nc", warm_up=True
+        )
     yield Job(
         "`score` with `report`",
         "400 x 400",

@@ -55,12 +55,12 @@ def _calls(folder: Path, part: str, name: str, rough: bool) -> dict[str, list[st
     clock = time.process_time if rough else time.perf_counter
     calls, peaks = {}, []
     for scale, job in _at_each_scale(folder, part, name):
-        calls[scale] = _seconds(job.call, clock, warm_up=scale == 1)
+        calls[scale] = _seconds(job.call, clock, warm_up=job.warm_up or scale == 1)
         peaks.append(peak_gigabytes())
         shutil.rmtree("made", ignore_errors=True)
         Path("out").rename("made")
     ratios = [
-        calls[scale] / _seconds(job.floor.prepare(), clock, warm_up=scale == 1)
+        calls[scale] / _seconds(job.floor.prepare(), clock, warm_up=job.warm_up or scale == 1)
         for scale, job in _at_each_scale(folder, part, name)
         if job.floor
     ]

@@ -34,3 +34,14 @@ def test_mistakes(westerly):
         gustfront.plot(westerly, speed_unit="mm")
     with pytest.raises(GustfrontError, match="not a speed"):
         gustfront.plot(storm(), speed_unit="knots")
+
+
+def test_a_plume_shows_each_report_once(tmp_path):
+    table = readings().drop(index=[35, 40])
+    observed = gustfront.open(save(table, tmp_path / "wind.csv"))
+    nowcast = gustfront.forecast(observed, "breeze", at="2024-06-13T12:50")
+    lines = gustfront.plot(nowcast, site="Aa", observed=observed).axes[0].lines
+    (line,) = (each for each in lines if each.get_label() == "Observed")
+    own = table.query("station == 'Aa'")
+    np.testing.assert_array_equal(line.get_xdata(), own["time"])
+    np.testing.assert_allclose(line.get_ydata(), own["speed"], rtol=1e-5)

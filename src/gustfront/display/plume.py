@@ -17,7 +17,7 @@ from gustfront.core.errors import GustfrontError, suggest
 from gustfront.core.forecasts import reference_time
 from gustfront.core.grid import Grid
 from gustfront.core.observations import quantity_of, times_of
-from gustfront.core.readings import STATION
+from gustfront.core.readings import STATION, stations_of
 from gustfront.core.totals import ensemble_quantiles
 from gustfront.display.wind import in_unit
 
@@ -48,8 +48,8 @@ def plume(
     if observed is not None:
         span = times[-1] - start
         near = observed.sel(time=slice(start - span, times[-1]))
-        values = _observed_at(near, site, quantity.name) * factor
-        axes[0].plot(times_of(near), values, "k.-", linewidth=1, label="Observed")
+        when, values = _observed_at(near, site, quantity.name)
+        axes[0].plot(when, values * factor, "k.-", linewidth=1, label="Observed")
     unit = f" ({quantity.unit_label})" if quantity.unit_label else ""
     axes[0].set_ylabel(quantity.label + unit)
     axes[0].set_ylim(bottom=max(quantity.nothing, 0))
@@ -121,9 +121,15 @@ def _at_station(forecast: xr.Dataset, name: str) -> tuple[str, dict[str, np.ndar
     return name, {key: own[f"station_{key}"].values for key in keys if f"station_{key}" in own}
 
 
-def _observed_at(observed: xr.Dataset, site: str | Sequence[float], name: str) -> np.ndarray:
+def _observed_at(
+    observed: xr.Dataset, site: str | Sequence[float], name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times and values. A station gives each report once, at the time when it was made."""
     if not isinstance(site, str):
-        return observed[name].isel(_pixel(observed, site)).values
-    if STATION not in observed.dims or site not in observed[STATION].values:
+        return times_of(observed), observed[name].isel(_pixel(observed, site)).values
+    stations = stations_of(observed)
+    if stations is None or site not in stations[STATION].values:
         raise GustfrontError(f"the observations have no station {site!r}")
-    return observed["reading"].sel({STATION: site}).values
+    reports = stations[[name, "age"]].sel({STATION: site}).dropna("time")
+    ages = (60 * reports["age"].values).round().astype("timedelta64[s]")
+    return reports["time"].values - ages, reports[name].values

@@ -20,8 +20,7 @@ from gustfront.verification.metrics.meanings import is_count, meaning_of
 from gustfront.verification.plan import Job
 from gustfront.verification.ranking import Winner, winner
 from gustfront.verification.warnings.scores import WarningScores
-from gustfront.verification.wording import counted, digits_for
-from gustfront.verification.wording import with_interval as with_interval
+from gustfront.verification.wording import counted, digits_for, with_interval
 
 _VALUES = ["value", "low", "high"]
 NUMBERS = ["threshold", "lead_minutes", *_VALUES]

@@ -77,24 +77,29 @@ def ensemble_sums(members: Field, common: CommonPixels) -> tuple[float, NDArray[
     settings, size = common.truth.settings, len(members)
     nothing = np.float32(settings.quantity.nothing)
     differs = (members != nothing).any(axis=0) | (common.observed != nothing)
-    counted = differs & common.mask.view(bool)
-    ordered, observed = np.sort(members[:, counted].T), common.observed[counted, None]
+    counted = (differs & common.mask.view(bool)).ravel()
+    members = members.reshape(size, -1).compress(counted, axis=1)
+    observed = common.observed.ravel()[counted]
     # E|X - y| - E|X - X'| / 2; with sorted members the second term is a weighted sum.
+    crps = sum(float(np.abs(member - observed).sum(dtype=np.float64)) for member in members) / size
+    ranks = _ranks(members, observed, settings.thresholds)
+    members.sort(axis=0)
     weights = (2 * np.arange(size) - size + 1) / size**2
-    crps = np.abs(ordered - observed).sum(dtype=np.float64) / size
-    crps -= ordered.sum(axis=0, dtype=np.float64) @ weights
-    return float(crps), _ranks(ordered, observed, settings.thresholds)
+    return crps - float(members.sum(axis=1, dtype=np.float64) @ weights), ranks
 
 
-def _ranks(ordered: Field, observed: Field, thresholds: Sequence[float]) -> NDArray[np.float64]:
+def _ranks(members: Field, observed: Field, thresholds: Sequence[float]) -> NDArray[np.float64]:
     """Values under the lowest threshold tie, and pixels with only those are left out.
 
     A tie shares its count evenly among its ranks, so that nothing is drawn at random.
     """
-    lowest, size = np.float32(thresholds[0]), ordered.shape[1]
-    wet = (ordered[:, -1] >= lowest) | (observed[:, 0] >= lowest)
-    ordered, observed = (np.where(v[wet] < lowest, -np.inf, v[wet]) for v in (ordered, observed))
-    first, last = (ordered < observed).sum(axis=1), (ordered <= observed).sum(axis=1)
+    lowest, size = np.float32(thresholds[0]), len(members)
+    dry = observed < lowest
+    first = (members < np.where(dry, -np.inf, observed)).sum(axis=0, dtype=np.int32)
+    top = np.where(dry, np.nextafter(lowest, np.float32(-np.inf)), observed)
+    last = (members <= top).sum(axis=0, dtype=np.int32)
+    wet = ~dry | (last < size)
+    first, last = first[wet], last[wet]
     share = 1 / (last - first + 1)
     steps = np.bincount(first, share, size + 2) - np.bincount(last + 1, share, size + 2)
     return np.cumsum(steps, dtype=np.float64)[:-1]
