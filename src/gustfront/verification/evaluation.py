@@ -98,8 +98,9 @@ def evaluate(
     extremes = BestAndWorstCases()
 
     def outcomes() -> Iterator[CaseResult]:
-        here = one_thread and scheduler is None
-        tasks = _tasks(job, events, 1 if here else THREADS)
+        # A single case stays in this thread, which can then share its leads among the cores.
+        here = (one_thread or len(units) == 1) and scheduler is None
+        tasks = _tasks(job, events, threaded=here and not one_thread and THREADS > 1)
         for batch in starmap(call, tasks) if here else run_tasks(tasks, scheduler):
             add_into(extras, batch.diagnostics)
             extremes.merge(batch.extremes)
@@ -130,13 +131,12 @@ def evaluate(
 
 
 def _tasks(
-    job: Job, events: Sequence[PlannedEvent], cores: int
+    job: Job, events: Sequence[PlannedEvent], threaded: bool
 ) -> Iterator[tuple[Batch, xr.Dataset]]:
-    """Long batches share the most frames, but a short run must still use several `cores`."""
+    """Long batches share the most frames, but a short run must still use several cores."""
     # The batches do not depend on the machine, because each remembers the feed's faults.
     count = sum(len(event.cases) for event in events)
     longest = min(math.ceil(count / _FEWEST_BATCHES), _LONGEST_BATCH)
-    threaded = math.ceil(count / longest) < cores
     for event in events:
         times, parts = times_of(event.observations), math.ceil(len(event.cases) / longest)
         for start, stop in pairwise(len(event.cases) * part // parts for part in range(parts + 1)):
