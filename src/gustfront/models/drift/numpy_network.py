@@ -89,7 +89,8 @@ class _Perceptron:
                 values = gate @ weight
                 values += bias
             result[some] = values
-        return np.asarray(cv2.transpose(result.reshape(-1, result.shape[-1])[:count]))[:, None]
+        outputs = cv2.transpose(result.reshape(-1, result.shape[-1])[:count])
+        return np.asarray(outputs, np.float32)[:, None]
 
 
 def _in_cells(table: Field, points: Field) -> Field:
