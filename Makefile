@@ -24,6 +24,7 @@ benchmarks: .venv/installed-dev
 	$(INSTALL) '.[benchmarks]'
 	$(BIN)/python -m benchmarks.extrapolation
 	$(BIN)/python -m benchmarks.drift
+	$(BIN)/python -m benchmarks.drift_speed
 	$(BIN)/python -m benchmarks.stfft_speed
 	$(BIN)/python -m benchmarks.stgaf_speed
 	$(BIN)/python -m benchmarks.dust_speed

@@ -23,7 +23,7 @@ from gustfront.core import arrays
 MRMS = DATA / "formats/mrms"
 THIRTY_LEADS = "--lead", "60min", "--step", "2min"
 BOX = -91, 30, -85, 35
-"""It holds the heaviest storms of the MRMS files."""
+"""It holds the heaviest rain of the first MRMS file."""
 ENSEMBLES = {"`drift`": 0, "With 20 members": drift_peers.MEMBERS}
 
 
@@ -89,9 +89,8 @@ def _forecast(label: str, *options: object) -> Iterator[Path]:
 
 
 def continent() -> None:
-    for model in ("drift", "extrapolation"):
-        with _forecast(f"MRMS, 30 leads of {model}", *THIRTY_LEADS, "--model", model):
-            pass
+    with _forecast("MRMS, 30 leads", *THIRTY_LEADS):
+        pass
 
 
 def ensemble() -> None:

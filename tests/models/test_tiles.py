@@ -172,6 +172,21 @@ def test_any_cut_of_planes_is_that_of_a_bilinear_zoom(data, coarse, seed):
         )
 
 
+class Doubled(PretrainedDrift):
+    def predict(self, window, request):
+        return (replace(lead, field=2 * lead.field) for lead in super().predict(window, request))
+
+
+def test_a_model_that_wraps_a_tiled_one_gets_whole_leads(radar, continental):
+    continental()
+    plain, doubled = (
+        gustfront.forecast(radar, model, lead="5min", bbox=BOX) for model in ("drift", Doubled())
+    )
+    np.testing.assert_allclose(doubled["rain_rate"], 2 * plain["rain_rate"], rtol=2e-3, atol=1e-3)
+    with pytest.raises(GustfrontError, match="gave no tiles"):
+        gustfront.forecast(radar, Doubled(), scheduler="no address")
+
+
 class Fatal(PretrainedDrift):
     """Kills the worker that first draws a certain tile."""
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field, in_threads
 from gustfront.core.forecasts import Lead, first_of
-from gustfront.core.tiles import Region, whole, widened
+from gustfront.core.tiles import Region, whole
 from gustfront.core.times import HOUR
 from gustfront.core.totals import Depth, Periods, TotalsLayout
 from gustfront.core.windows import Window
@@ -82,16 +82,10 @@ def predict_with_totals(
         steady = motion_of(window)
         motion = Motion(steady.velocity * np.float32(plan.interval / window.step), steady.stride)
         margin = math.ceil(abs(motion.velocity).max() / 2) + 1
-    region = request.region or whole(grid)
-    finer = replace(
-        request,
-        leads=plan.lead_times / window.step,
-        members=drawn,
-        region=request.region and widened(region, (margin, margin), grid),
-    )
+    finer = replace(request, leads=plan.lead_times / window.step, members=drawn)
     snapshots, has_members = checked_leads(model, window, finer), bool(drawn)
     if isinstance(snapshots, TiledLeads):
-        snapshots = replace(snapshots, region=region, sequential=True)
+        snapshots = replace(snapshots, sequential=True)
     else:
         first, snapshots = first_of(snapshots)
         has_members &= first.members is not None

@@ -15,7 +15,7 @@ from gustfront.core.tiles import Region, is_national, shape_of, whole
 from gustfront.core.windows import Window
 from gustfront.models.gaps import latest_valid
 from gustfront.models.protocol import Needs, Request
-from gustfront.models.tiling import TiledLeads
+from gustfront.models.tiling import Cut, TiledLeads
 from gustfront.motion import Motion, estimate_motion
 from gustfront.motion.advection import Displacement
 
@@ -57,14 +57,14 @@ class Extrapolation:
     )
 
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
-        paths, grid = motion_of(window).trace(-request.leads), window.grid.shape
-        frame = window.frames[-1]
+        motion, frame, grid = motion_of(window), window.frames[-1], window.grid.shape
         left, top, width, height = cv2.boundingRect((~np.isnan(frame)).view(np.uint8))
         observed = slice(top, top + height), slice(left, left + width)
-        parts = (partial(_moved, frame, observed, path) for path in paths)
-        return TiledLeads(
-            parts, lambda tile: partial(map, Lead), grid, request.region or whole(grid)
-        )
+
+        def parts(region: Region) -> Iterator[Cut]:
+            return (partial(_moved, frame, observed, path) for path in motion.trace(-request.leads))
+
+        return TiledLeads(parts, lambda tile: partial(map, Lead), grid, whole(grid))
 
 
 def _moved(frame: Field, observed: Region, path: Displacement, tile: Region) -> Field:

@@ -11,7 +11,6 @@ from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import InTiles, Lead
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import Quantity
-from gustfront.core.tiles import Region
 from gustfront.core.windows import Window
 
 _MOST_EARLIER = 24
@@ -103,8 +102,6 @@ class Request:
     seed: int = 0
     explain: bool = False
     """Whether to add, as `Lead.extras`, the parts that the forecast is made of."""
-    region: Region | None = None
-    """The only pixels that will be taken from `TiledLeads`. Other leads cover the whole window."""
 
 
 @runtime_checkable

@@ -1,6 +1,6 @@
 """The one path from inputs to a forecast's leads, for every model and every interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 import gustfront
 from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError
-from gustfront.core.forecasts import ForecastStream
+from gustfront.core.forecasts import ForecastStream, Lead
 from gustfront.core.grid import Grid
 from gustfront.core.observations import (
     marks_of,
@@ -108,8 +108,6 @@ def stream_forecast(
     window = prepared.window
 
     request = Request(lead_times / window.step, explain=options.explain)
-    if window.grid != grid:
-        request = replace(request, region=window.grid.find(grid))
     if model.needs.probabilistic:
         pick = (
             quantity.forecast_thresholds
@@ -126,10 +124,9 @@ def stream_forecast(
     leads = then(leads, adding_present(window, inputs.observed), window.grid.shape)
     if (unknown := prepared.screened.unknown) is not None:
         leads = then(leads, partial(_masking, unknown, bool(unknown.all())), window.grid.shape)
-    if isinstance(leads, TiledLeads):
-        leads = replace(leads, scheduler=options.scheduler)
-    if window.grid != grid and not (isinstance(leads, TiledLeads) and request.region):
-        leads = (answer.map(partial(_on_grid, window.grid, grid)) for answer in leads)
+    if options.scheduler is not None and model.needs.tiled and not isinstance(leads, TiledLeads):
+        raise GustfrontError(f"{model.name} gave no tiles", "leave out --scheduler")
+    leads = _on_grid(leads, window.grid, grid, options.scheduler)
     attributes = {
         "model": model.name,
         "model_version": model.version,
@@ -155,8 +152,20 @@ def _masking(unknown: np.ndarray, everywhere: bool, tile: Region) -> Drawing:
     return partial(map, partial(without_unknown, unknown=unknown[tile], everywhere=everywhere))
 
 
-def _on_grid(source: Grid, target: Grid, array: Field) -> Field:
-    if (region := source.find(target)) is not None:
-        return np.ascontiguousarray(array[..., *region], np.float32)
-    planes = [resample(plane, source, target) for plane in array.reshape(-1, *source.shape)]
-    return np.array(planes, np.float32).reshape(*array.shape[:-2], *target.shape)
+def _on_grid(
+    leads: Iterator[Lead], source: Grid, target: Grid, scheduler: str | None
+) -> Iterator[Lead]:
+    """From the window's grid to the forecast's, which may be a part of it or have other pixels."""
+    region = source.find(target)
+    if isinstance(leads, TiledLeads):
+        leads = replace(leads, region=region or leads.region, scheduler=scheduler)
+        if region is not None:
+            return leads
+
+    def moved(array: Field) -> Field:
+        if region is not None:
+            return np.ascontiguousarray(array[..., *region], np.float32)
+        planes = [resample(plane, source, target) for plane in array.reshape(-1, *source.shape)]
+        return np.array(planes, np.float32).reshape(*array.shape[:-2], *target.shape)
+
+    return leads if source == target else (lead.map(moved) for lead in leads)

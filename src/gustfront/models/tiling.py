@@ -30,6 +30,8 @@ from gustfront.core.tiles import (
 from gustfront.core.workers import run_tasks
 from gustfront.io.spool import Spool, spool
 
+Cut = Callable[[Region], Any]
+"""Cuts out of one lead what a tile needs."""
 Drawing = Callable[[Iterator[Any]], Iterator[Lead]]
 """Makes one tile's leads. It is sent to a cluster, so it holds nothing of other tiles."""
 _Planes = Callable[[Iterator[Lead], int], Iterator[Plane]]
@@ -40,10 +42,10 @@ _WORKERS_SECONDS = 10
 
 @dataclass
 class TiledLeads(InTiles):
-    """The leads of `region`, on a grid of `shape`."""
+    """The leads of `region`, on a grid of `shape`. A model gives the whole grid as its region."""
 
-    parts: Iterator[Callable[[Region], Any]]
-    """For each lead, a function that cuts out what one tile needs of it."""
+    parts: Callable[[Region], Iterator[Cut]]
+    """For a region, the `Cut` of each lead in turn."""
     drawing: Callable[[Region], Drawing]
     """For a tile, the function from its parts to its leads."""
     shape: tuple[int, int]
@@ -63,10 +65,13 @@ class TiledLeads(InTiles):
             inner = None if wide == tile else within(tile, wide)
             return partial(_in_turn, self.drawing(wide), step(wide), inner)
 
-        def widely(cut: Callable[[Region], Any]) -> Callable[[Region], Any]:
+        def widely(cut: Cut) -> Cut:
             return lambda tile: cut(around(tile))
 
-        return replace(self, parts=map(widely, self.parts), drawing=drawing)
+        def parts(region: Region) -> Iterator[Cut]:
+            return map(widely, self.parts(around(region)))
+
+        return replace(self, parts=parts, drawing=drawing)
 
     def __next__(self) -> Lead:
         return next(self._leads)
@@ -76,9 +81,9 @@ class TiledLeads(InTiles):
             first = next(self._leads)
             self._leads = itertools.chain(iter([first]), self._leads)
             return first
-        cut = next(self.parts)
+        cut = next(self._cuts)
         # A spent iterator lets go of its list, and a continental lead is large.
-        self.parts = itertools.chain(iter([cut]), self.parts)
+        self._cuts = itertools.chain(iter([cut]), self._cuts)
         rows, columns = (slice(span.start, span.start + 1) for span in self.region)
         # Totals read several parts for a lead. Any will do, since only the variables matter.
         return next(self.drawing((rows, columns))(itertools.repeat(cut((rows, columns)))))
@@ -88,7 +93,7 @@ class TiledLeads(InTiles):
             for plane in found:
                 write(*plane, within(tile, self.region))
 
-        def draw_lead(number: int, cut: Callable[[Region], Any], tile: Region) -> None:
+        def draw_lead(number: int, cut: Cut, tile: Region) -> None:
             store(tile, planes(self.drawing(tile)(iter([cut(tile)])), number))
 
         def draw_tile(tile: Region, leads: Callable[[], Iterator[Lead]]) -> None:
@@ -98,7 +103,7 @@ class TiledLeads(InTiles):
             store(self.region, planes(self, 0))
         elif self._is_lead_by_lead:
             for number in itertools.count():
-                if (cut := next(self.parts, None)) is None:
+                if (cut := next(self._cuts, None)) is None:
                     break
                 in_threads(partial(draw_lead, number, cut), self._tiles)
                 del cut  # before the next one is made
@@ -108,6 +113,10 @@ class TiledLeads(InTiles):
         else:
             for tile, found in self._tile_by_tile(partial(_deflated_planes, planes)):
                 store(tile, found)
+
+    @cached_property
+    def _cuts(self) -> Iterator[Cut]:
+        return self.parts(self.region)
 
     @cached_property
     def _tiles(self) -> list[Region]:
@@ -125,13 +134,13 @@ class TiledLeads(InTiles):
     def _leads(self) -> Iterator[Lead]:
         # A generator lets go of `self` when it ends, and so leaves no cycle of large arrays.
         if self._is_one_piece:
-            yield from self.drawing(self.region)(cut(self.region) for cut in self.parts)
+            yield from self.drawing(self.region)(cut(self.region) for cut in self._cuts)
         elif self._is_lead_by_lead:
-            yield from map(self._whole_lead, self.parts)
+            yield from map(self._whole_lead, self._cuts)
         else:
             yield from self._gathered()
 
-    def _whole_lead(self, cut: Callable[[Region], Any]) -> Lead:
+    def _whole_lead(self, cut: Cut) -> Lead:
         return self._joined(lambda n: next(self.drawing(t := self._tiles[n])(iter([cut(t)]))))
 
     def _gathered(self) -> Iterator[Lead]:
@@ -160,7 +169,7 @@ class TiledLeads(InTiles):
         """The result of `job(tile, leads)` for each tile. Meanwhile the parts wait on disk."""
 
         def tasks(parts: Spool) -> Iterator[tuple[Callable[[Any], Any], Any]]:
-            for cut in self.parts:
+            for cut in self._cuts:
                 for number, part in enumerate(in_threads(cut, self._tiles)):
                     parts.add(number, part)
             for number, tile in enumerate(self._tiles):

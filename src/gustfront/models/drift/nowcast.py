@@ -1,7 +1,8 @@
 """From a window and `drift`'s weights to a best estimate, probabilities and members, torch-free."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from gustfront.core.times import MINUTE
 from gustfront.core.windows import Window
 from gustfront.core.workers import run_tasks
 from gustfront.models.drift.drawing import Ensemble, TileDrawing
-from gustfront.models.drift.maps import CompactMaps, Mapper
+from gustfront.models.drift.maps import Mapper
 from gustfront.models.drift.noise import Texture
 from gustfront.models.drift.numpy_network import NumpyDrift
 from gustfront.models.drift.scene import Past
 from gustfront.models.drift.signal import fixed_thresholds, linear, to_signal, working
 from gustfront.models.protocol import Request
-from gustfront.models.tiling import TiledLeads
+from gustfront.models.tiling import Cut, TiledLeads
 
 PIXEL_KM = 0.25, 4.0
 STEP_MINUTES = 2.0, 15.0
@@ -60,16 +61,18 @@ def nowcast(
         texture = Texture.of(mapper.scene["pixels"][0, ..., 0], past.spacing)
         ensemble = Ensemble(request.members, request.seed, texture, rows[len(asked) :])
 
-    def part(minutes: float) -> Callable[[Region], tuple[float, CompactMaps]]:
-        maps = mapper.draw(minutes / 60, request.region)
+    def part(region: Region, minutes: float) -> Cut:
+        maps = mapper.draw(minutes / 60, None if region == whole(grid) else region)
         return lambda tile: (minutes, maps.cut(tile, grid))
+
+    def parts(region: Region) -> Iterator[Cut]:
+        leads, draw = (request.leads * step).tolist(), partial(part, region)
+        # A continent's lead has points enough for all the cores, and is too large to hold twice.
+        several = mapper.independent_leads and is_national(grid)
+        return run_tasks((draw, each) for each in leads) if several else map(draw, leads)
 
     def drawing(tile: Region) -> TileDrawing:
         own, unobserved = rows[: len(asked)], np.isnan(present[tile])
         return TileDrawing(quantity, thresholds, own, ensemble, grid, tile, unobserved)
 
-    leads = (request.leads * step).tolist()
-    # A continent's lead has points enough for all the cores, and is too large to hold twice.
-    several = mapper.independent_leads and is_national(grid)
-    parts = run_tasks((part, each) for each in leads) if several else map(part, leads)
-    return TiledLeads(parts, drawing, grid, request.region or whole(grid), ensemble is not None)
+    return TiledLeads(parts, drawing, grid, whole(grid), ensemble is not None)
