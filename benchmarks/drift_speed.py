@@ -23,7 +23,7 @@ from gustfront.core import arrays
 MRMS = DATA / "formats/mrms"
 THIRTY_LEADS = "--lead", "60min", "--step", "2min"
 BOX = -91, 30, -85, 35
-"""It holds the heaviest rain of the first MRMS file."""
+"""It holds heavy storms."""
 ENSEMBLES = {"`drift`": 0, "With 20 members": drift_peers.MEMBERS}
 
 
@@ -70,12 +70,17 @@ def cores() -> None:
         for name, n in ENSEMBLES.items()
     }
     part = gustfront.open(MRMS).isel(y=slice(1000, 3000), x=slice(3000, 5500)).load()
-    jobs["MRMS, 2000 x 2500"] = lambda: gustfront.forecast(part, lead="30min", step="5min"), 3
     rows = []
-    for name, (work, rounds) in jobs.items():
-        seconds = race({str(count): _on_threads(count, work) for count in counts}, rounds)
-        cells = {f"{n} cores": f"{s:.2f} ({seconds['1'] / s:.2f}x)" for n, s in seconds.items()}
-        rows.append({"Seconds": name, **cells})
+    with tempfile.TemporaryDirectory() as scratch:
+        # To a file: in memory, the system's time for a new gigabyte of pages would hide the rest.
+        options = {"lead": "30min", "step": "5min", "out": Path(scratch) / "part.nc"}
+        jobs["MRMS, 2000 x 2500"] = lambda: gustfront.forecast(part, **options), 5
+        for name, (work, rounds) in jobs.items():
+            seconds = race({str(count): _on_threads(count, work) for count in counts}, rounds)
+            cells = {
+                f"Cores: {n}": f"{s:.2f} ({seconds['1'] / s:.2f}x)" for n, s in seconds.items()
+            }
+            rows.append({"Seconds": name, **cells})
     print_table(rows)
 
 

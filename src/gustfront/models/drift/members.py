@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gustfront.core.arrays import Field, free_threads, in_threads
+from gustfront.core.arrays import Field, in_threads
 from gustfront.core.quantities import Quantity
 from gustfront.models.drift.cutoffs import log_odds
 from gustfront.models.drift.noise import TOP_RANK, Noise, Ranks
@@ -17,8 +17,6 @@ from gustfront.models.drift.signal import fixed_thresholds, physical, working
 
 _VALUES = 400_000
 """Members times pixels at a time, so that they stay in cache."""
-_VALUES_IN_THREADS = 1_600_000
-"""Threads wait for each other between NumPy's calls, so they gain from fewer and longer ones."""
 
 
 def draw_members(
@@ -30,8 +28,7 @@ def draw_members(
     """
     thresholds, columns = fixed_thresholds(working(quantity)), unknown.shape[1]
     members = np.empty((count, *unknown.shape), np.float32)
-    values = _VALUES if free_threads() == 1 else _VALUES_IN_THREADS
-    height = max(values // (count * columns), 1)
+    height = max(_VALUES // (count * columns), 1)
 
     def draw_rows(top: int) -> None:
         rows = slice(top, top + height)
