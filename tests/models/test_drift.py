@@ -7,9 +7,11 @@ from scipy import ndimage
 import gustfront
 from gustfront import GustfrontError
 from gustfront.core.quantities import rain_from_reflectivity, reflectivity_from_rain
+from gustfront.core.tiles import whole
 from gustfront.models import forecasting
 from gustfront.models.drift import maps as drift_maps
 from gustfront.models.drift.model import FOLDER
+from gustfront.models.drift.noise import TOP_RANK, Noise, Texture
 from gustfront.verification.metrics.contingency import count_events, mean_csi
 from tests.weather import observe, showers, storm
 
@@ -160,6 +162,18 @@ def test_members_agree_with_the_probabilities(ensemble):
     for low in (0.02, 0.2, 0.4, 0.6, 0.8):
         said = (chance >= low) & (chance < low + 0.2)
         assert shares[said].mean() == pytest.approx(chance[said].mean(), abs=0.015)
+
+
+@pytest.mark.parametrize("km", [0.25, 0.5, 1, 4])
+def test_the_noise_has_even_ranks_out_to_its_tails(km):
+    shape = 400, 400
+    noise = Noise(Texture(shape, (km, km), 1.15), whole(shape), 16, seed=0)
+    noise.advance(2, *np.full((2, *shape), 0.0013, np.float32))
+    draws = np.empty((16, 400 * 400), np.uint16)
+    noise.draw(slice(None), out=draws)
+    for chance in (0.001, 0.01, 0.1, 0.5):
+        for tail in (draws, ~draws):
+            assert (tail < chance * TOP_RANK).mean() == pytest.approx(chance, rel=0.4)
 
 
 def test_members_are_coherent_in_space_and_time(ensemble):

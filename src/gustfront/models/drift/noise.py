@@ -71,7 +71,7 @@ class Noise:
         fresh = self._amplitude * np.sqrt(1 - memory * memory)
         self._minutes = minutes
 
-        def field(number: int) -> Ranks:
+        def field(number: int) -> np.ndarray:
             spectrum = self._spectra[number]
             # Each pixel sums many waves, so uniform draws make it normal too, at far less cost.
             bits = self._generators[number].bit_generator.random_raw(-(-spectrum.size // 2))
@@ -83,7 +83,8 @@ class Noise:
             mean, spread = (np.float32(each.item()) for each in cv2.meanStdDev(normal))
             normal -= mean
             normal /= spread
-            return np.tile(_ranks(normal), (2, 2))
+            # Finer pixels are interpolated, which would distort the tails of ranks.
+            return np.tile(_ranks(normal) if self._grain.min() == 1 else normal, (2, 2))
 
         self._fields = in_threads(field, range(len(self._spectra)))
         self._origins = self._origins_of(east, south)
@@ -99,7 +100,8 @@ class Noise:
                 field.ravel()[top * 2 * width + left :].take(origins.ravel(), None, draws, "clip")
             else:
                 part, edge = field[top : top + height, left : left + width], cv2.BORDER_WRAP
-                draws[:] = cv2.remap(part, origins, None, cv2.INTER_CUBIC, None, edge).ravel()
+                normal = cv2.remap(part, origins, None, cv2.INTER_CUBIC, None, edge)
+                draws[:] = _ranks(np.asarray(normal, np.float32)).ravel()
 
     def _origins_of(self, *offsets: Field) -> np.ndarray:
         """Where in a field each pixel's weather is: a flat index, or for finer pixels x and y."""
