@@ -52,11 +52,6 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
         return list(pool.map(work, items))
 
 
-def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
-    """The result of each job."""
-    return in_threads(lambda job: job(), jobs)
-
-
 def as_field(array: ArrayLike) -> Field:
     """Anyone's array as float32, with masked values as NaN."""
     try:

@@ -164,8 +164,6 @@ def zarr_writer(path: Path, outline: xr.Dataset) -> Iterator[PlaneWriter]:
     def write(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
         if not _gridded(outline.variables[name]):
             arrays[name][index] = inflated(plane)
-        elif not index:
-            arrays[name][region] = inflated(plane)
         else:
             corner = region[0].start, region[1].start
             write_plane(path, arrays[name], cast(tuple[int, ...], index), inflated(plane), corner)

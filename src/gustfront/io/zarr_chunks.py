@@ -20,7 +20,7 @@ def write_plane(
     It may be a part that starts at the row and column `corner`, and lies on the edges of chunks.
     """
     is_ours = array.order == "C" and len(array.compressors) == 1 and not array.filters
-    if not (is_ours and max(array.chunks[:-2]) == 1 and str(array.fill_value) == "nan"):
+    if not (is_ours and max(array.chunks[:-2], default=1) == 1 and str(array.fill_value) == "nan"):
         # Another program has written the store again.
         array[(*index, *map(slice, corner, np.add(corner, plane.shape).tolist()))] = plane
         return

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from gustfront.core.forecasts import Extra, Lead
+from gustfront.core.quantities import Quantity
 from gustfront.core.readings import DIRECTION, STATION, latest_readings, stations_of
 from gustfront.core.tiles import Region
 from gustfront.core.times import MINUTE
@@ -20,12 +21,20 @@ _STATION_ROWS = 720
 _REPORTS = 24
 
 
-def adding_present(window: Window, observations: xr.Dataset) -> Callable[[Region], Drawing]:
+def last_reports(observations: xr.Dataset, window: Window) -> xr.Dataset | None:
+    """Each station's last reading and its usual `interval`. None if the input has no stations."""
+    recent = observations.sel(time=slice(None, window.time)).isel(time=slice(-_STATION_ROWS, None))
+    if (stations := stations_of(recent)) is None or window.quantity.name not in stations:
+        return None
+    latest = latest_readings(stations, window.time)
+    return latest.assign(interval=(STATION, _report_intervals(stations)))
+
+
+def adding_present(window: Window, reports: xr.Dataset | None) -> Callable[[Region], Drawing]:
     """The step for each tile. A model's own estimate of the present is kept."""
-    quantity, frame, at_stations = window.quantity, window.frames[-1], {}
+    quantity, frame = window.quantity, window.frames[-1]
     label = f"{quantity.label} at the reference time"
-    if (stations := _recent_stations(observations, window)) is not None:
-        at_stations = _at_stations(stations, window)
+    at_stations = {} if reports is None else _at_stations(reports, quantity)
 
     def step(tile: Region) -> Drawing:
         present = {"present": Extra(frame[tile], label, quantity.unit, each_lead=False)}
@@ -38,21 +47,15 @@ def _completed(present: dict[str, Extra], lead: Lead) -> Lead:
     return replace(lead, extras=present | dict(lead.extras))
 
 
-def report_attributes(window: Window, observations: xr.Dataset) -> dict[str, int]:
+def report_attributes(reports: xr.Dataset | None) -> dict[str, int]:
     """How often most stations report, which tells when a forecast from them is stale."""
-    if (stations := _recent_stations(observations, window)) is None:
+    if reports is None:
         return {}
-    minutes = _report_intervals(stations)
+    minutes = reports["interval"].values
     minutes = minutes[~np.isnan(minutes)]
     return (
         {"report_interval_seconds": round(60 * float(np.median(minutes)))} if len(minutes) else {}
     )
-
-
-def _recent_stations(observations: xr.Dataset, window: Window) -> xr.Dataset | None:
-    recent = observations.sel(time=slice(None, window.time)).isel(time=slice(-_STATION_ROWS, None))
-    stations = stations_of(recent)
-    return stations if stations is not None and window.quantity.name in stations else None
 
 
 def _report_intervals(stations: xr.Dataset) -> np.ndarray:
@@ -65,9 +68,7 @@ def _report_intervals(stations: xr.Dataset) -> np.ndarray:
     return np.minimum(gaps[quartile, np.arange(len(quartile))], MAX_AGE)
 
 
-def _at_stations(stations: xr.Dataset, window: Window) -> dict[str, Extra]:
-    latest, quantity = latest_readings(stations, window.time), window.quantity
-    latest["interval"] = STATION, _report_intervals(stations)
+def _at_stations(latest: xr.Dataset, quantity: Quantity) -> dict[str, Extra]:
     coords = {name: latest.variables[name] for name in (STATION, "lon", "lat")}
     described = {
         "station_reading": (quantity.name, "The station's last reading", quantity.unit),

@@ -32,7 +32,7 @@ from gustfront.models.fallback import first_in_range
 from gustfront.models.feed.monitor import FeedMonitor
 from gustfront.models.feed.screening import without_unknown
 from gustfront.models.preparation import cadence_at, prepare, too_little_history, with_surroundings
-from gustfront.models.present import adding_present, report_attributes
+from gustfront.models.present import adding_present, last_reports, report_attributes
 from gustfront.models.protocol import Model, Request, checked_leads
 from gustfront.models.tiling import Drawing, TiledLeads, then
 from gustfront.models.timing import lead_times_of, reference_index, whole_periods
@@ -121,7 +121,8 @@ def stream_forecast(
         leads, totals = predict_with_totals(model, window, request, lead_times, periods)
     else:
         leads = checked_leads(model, window, request)
-    leads = then(leads, adding_present(window, inputs.observed), window.grid.shape)
+    reports = last_reports(observations, window)
+    leads = then(leads, adding_present(window, reports), window.grid.shape)
     if (unknown := prepared.screened.unknown) is not None:
         leads = then(leads, partial(_masking, unknown, bool(unknown.all())), window.grid.shape)
     if options.scheduler is not None and model.needs.tiled and not isinstance(leads, TiledLeads):
@@ -137,7 +138,7 @@ def stream_forecast(
         **({"zr": observations.attrs["zr"]} if "zr" in observations.attrs else {}),
         **({"gauges": prepared.gauges} if prepared.gauges else {}),
         **marks_of(observations),
-        **report_attributes(window, observations),
+        **report_attributes(reports),
         **prepared.screened.attributes,
         **guidance_attributes(
             inputs.guidance, model.needs.guidance, grid, window.time, lead_times[-1]

@@ -13,8 +13,7 @@ import cv2
 import numpy as np
 
 from gustfront.core.arrays import Field
-from gustfront.core.tiles import Region as Region
-from gustfront.core.tiles import shape_of, whole
+from gustfront.core.tiles import Region, shape_of, whole
 
 _BAND_PIXELS = 1 << 20
 _UNKNOWN = (math.nan,) * 4

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch.utils.data import Dataset, Sampler
 
 from gustfront.core.errors import GustfrontError
+from gustfront.core.tiles import Region, whole
 from gustfront.core.windows import Window
 from gustfront.models.crops import pick_corner
 from gustfront.models.learned.trainable import Draw, Example, TrainableModel
-from gustfront.motion.advection import Region
 from gustfront.training import distributed
 from gustfront.training.recipes import Recipe
 from gustfront.training.windows import Windows
@@ -117,13 +117,13 @@ class Samples(Dataset[list[NDArray[Any]] | GustfrontError]):
     def whole_example(self, chosen: int) -> Example:
         """With no crop and no augmentation."""
         window, motion = self.windows.history(chosen), partial(self.windows.motion, chosen)
-        region = slice(0, window.grid.shape[0]), slice(0, window.grid.shape[1])
+        region = whole(window.grid.shape)
         return Example(window, self.windows.future(chosen), region, motion, False, 1.0, True)
 
     def _pick_region(self, window: Window, rng: np.random.Generator) -> Region:
         last = window.frames[-1]
         if last.shape == self.shape:
-            return slice(0, self.shape[0]), slice(0, self.shape[1])
+            return whole(self.shape)
         top, left = pick_corner(last, self.shape, window.quantity.thresholds[0], rng).tolist()
         return slice(top, top + self.shape[0]), slice(left, left + self.shape[1])
 

@@ -54,7 +54,7 @@ def holds_forecast(path: Path) -> bool:
 def write_forecast(stream: ForecastStream, path: Path) -> None:
     """Each lead, or each tile of it, goes to disk as it is computed."""
     outline, stream = stream.outline()
-    main, done = stream.quantity.name, []
+    main, done = stream.quantity.name, 0
     with (
         atomic_output(path) as scratch,
         _WRITERS[path.suffix.lower()](scratch, outline) as write,
@@ -62,10 +62,11 @@ def write_forecast(stream: ForecastStream, path: Path) -> None:
     ):
 
         def counted(name: str, index: Index, plane: Field | Deflated, region: Region) -> None:
+            nonlocal done
             write(name, index, plane, region)
             if name == main:
-                done.append(math.prod(plane.shape))
-                show(sum(done))
+                done += math.prod(plane.shape)
+                show(done)
 
         stream.fill(counted)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Extra, Lead
+from gustfront.core.tiles import whole
 from gustfront.core.times import MINUTE
 from gustfront.core.weather import RETRIEVAL_QUALITY
 from gustfront.core.windows import Window
@@ -98,7 +99,7 @@ class Nowcast:
             field, *staying = (now + late * (end - now) for now, end in self.parts)
             size, holes = self.size, self.holes
             if paths is not None:
-                offsets = next(paths).dense(_whole(field))
+                offsets = next(paths).dense(whole(field.shape))
                 field = _upstream(field, offsets) + staying[0]
                 # A plume's error lies both where it was and where it goes.
                 size = (size + _upstream(size, offsets)) / 2
@@ -259,7 +260,3 @@ def _beyond_edge(offsets: Field) -> Field:
     rows = offsets[..., 1] + np.arange(height, dtype=np.float32)[:, None]
     columns = offsets[..., 0] + np.arange(width, dtype=np.float32)
     return abs(rows - rows.clip(0, height - 1)) + abs(columns - columns.clip(0, width - 1))
-
-
-def _whole(field: Field) -> tuple[slice, slice]:
-    return slice(0, field.shape[0]), slice(0, field.shape[1])

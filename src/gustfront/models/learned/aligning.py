@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from gustfront.core.arrays import Field
 from gustfront.core.quantities import QUANTITIES
+from gustfront.core.tiles import Region
 from gustfront.models.learned.scaling import Scaling
 from gustfront.motion import Motion
-from gustfront.motion.advection import Region
 
 
 def align(

@@ -8,11 +8,11 @@ from torch import nn
 
 from gustfront.core.arrays import Field
 from gustfront.core.grid import Grid
+from gustfront.core.tiles import Region
 from gustfront.core.times import MINUTE
 from gustfront.core.windows import Window
 from gustfront.models.breeze.model import shipped_weights
 from gustfront.models.breeze.nowcast import GridNowcast, StationNowcast, nowcast_of
-from gustfront.motion.advection import Region
 
 
 class BreezeBaseline(nn.Module):

@@ -17,12 +17,12 @@ from gustfront.core.errors import GustfrontError
 from gustfront.core.forecasts import Lead
 from gustfront.core.provenance import EventRecord
 from gustfront.core.quantities import Quantity
+from gustfront.core.tiles import Region
 from gustfront.core.windows import Window
 from gustfront.models.breeze.model import Breeze
 from gustfront.models.learned.scaling import Scaling
 from gustfront.models.protocol import Needs, Request
 from gustfront.motion import Motion
-from gustfront.motion.advection import Region
 from gustfront.networks.losses import LOSSES
 
 

@@ -23,6 +23,7 @@ from torch.nn import functional as F
 from gustfront.core.arrays import Field
 from gustfront.core.forecasts import Lead
 from gustfront.core.quantities import QUANTITIES, Quantity
+from gustfront.core.tiles import Region, whole
 from gustfront.core.windows import Window
 from gustfront.models.baselines import motion_of
 from gustfront.models.gaps import latest_valid, low_confidence
@@ -40,7 +41,6 @@ from gustfront.models.learned.trainable import (
 )
 from gustfront.models.protocol import Request
 from gustfront.motion import Motion
-from gustfront.motion.advection import Region
 from gustfront.networks.constants import constant
 from gustfront.networks.losses import LOSSES, Scale
 
@@ -139,7 +139,7 @@ class WrappedModel(TrainableModel):
     def predict(self, window: Window, request: Request) -> Iterator[Lead]:
         motion = motion_of(window) if self.architecture.wrapper == "moving" else None
         last, quantity = window.frames[-1], window.quantity
-        aligned = self._aligned(window, motion, (slice(0, last.shape[0]), slice(0, last.shape[1])))
+        aligned = self._aligned(window, motion, whole(last.shape))
         wanted = np.rint(request.leads).astype(int) - 1
 
         output = np.zeros((len(wanted), *aligned[0].shape[1:]), np.float32)

@@ -17,6 +17,7 @@ from gustfront.core.arrays import Field
 from gustfront.core.errors import GustfrontError, log
 from gustfront.core.forecasts import Extra, Lead
 from gustfront.core.quantities import Quantity
+from gustfront.core.tiles import Region
 from gustfront.core.weather import LAND_COVER
 from gustfront.core.windows import Window
 from gustfront.models.gaps import low_confidence
@@ -37,7 +38,6 @@ from gustfront.models.learned.trainable import (
 )
 from gustfront.models.protocol import Needs, Request
 from gustfront.models.wind_advection import wind_motion
-from gustfront.motion.advection import Region
 from gustfront.networks.constants import constant
 from gustfront.networks.dustnet.correction import Corrected, Correction
 from gustfront.networks.dustnet.losses import TERMS, dust_losses, error_losses
